@@ -1,0 +1,68 @@
+"""Binary protobuf files, and the arrays inside them."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+
+from pycaffe_lite.errors import FileError
+from pycaffe_lite.files import MAX_FILE_BYTES, StrPath, read_bytes, write_bytes
+from pycaffe_lite.schema import messages as pb
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    """An array from a file. Old files give every array four axes, which `padded` records."""
+
+    values: NDArray[np.float32]
+    padded: bool = False
+
+    def fits(self, shape: tuple[int, ...]) -> bool:
+        leading_ones = (1,) * (4 - len(shape)) if self.padded else ()
+        return self.values.shape == leading_ones + shape
+
+
+def read_message(path: StrPath, message: Any, kind: str) -> Any:
+    try:
+        message.ParseFromString(read_bytes(path))
+    except DecodeError:
+        raise FileError(f"{path} is not a {kind}, or is damaged or cut short") from None
+    return message
+
+
+def write_message(path: StrPath, message: Any) -> None:
+    content = message.SerializeToString()
+    if len(content) > MAX_FILE_BYTES:
+        raise FileError(f"cannot write {path}: a protobuf file holds at most 2 GB")
+    write_bytes(path, content)
+
+
+def decode_array(blob: pb.BlobProto, origin: str) -> StoredArray:
+    padded = any(blob.HasField(axis) for axis in ("num", "channels", "height", "width"))
+    shape = (blob.num, blob.channels, blob.height, blob.width) if padded else tuple(blob.shape.dim)
+    numbers = blob.double_data or blob.data
+    if len(numbers) != prod(shape) or min(shape, default=0) < 0:
+        raise FileError(f"{origin}: a blob of shape {shape} holds {len(numbers)} values")
+    return StoredArray(np.asarray(numbers, np.float32).reshape(shape), padded)
+
+
+def encode_array(blob: pb.BlobProto, data: NDArray[Any], diff: NDArray[Any] | None = None) -> None:
+    """Fills an empty `blob`."""
+    blob.shape.dim.extend(data.shape)
+    packed = pb.PackedBlob(data=data.astype("<f4", copy=False).tobytes())
+    if diff is not None:
+        packed.diff = diff.astype("<f4", copy=False).tobytes()
+    blob.MergeFromString(packed.SerializeToString())
+
+
+def read_weights(path: StrPath) -> list[tuple[str, list[StoredArray]]]:
+    """Each layer's name and arrays, from a .caffemodel of any age."""
+    net = read_message(path, pb.StoredNet(), "caffemodel")
+    layers = [*net.layer, *(old.layer if old.HasField("layer") else old for old in net.layers)]
+    return [
+        (layer.name, [decode_array(blob, f"{path}: layer '{layer.name}'") for blob in layer.blobs])
+        for layer in layers
+    ]

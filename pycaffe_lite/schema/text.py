@@ -1,0 +1,56 @@
+"""Reading prototxt files."""
+
+import re
+from typing import Any
+
+from google.protobuf import text_format
+
+from pycaffe_lite.errors import FileError, suggestion
+from pycaffe_lite.files import StrPath, read_text
+from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.schema.upgrade import upgrade_net, upgrade_solver
+
+MAX_PROTOTXT_BYTES = 64 * 2**20
+_MAX_QUOTED_CHARACTERS = 200
+
+
+def read_net(path: StrPath) -> pb.NetParameter:
+    spec = parse_file(path, pb.NetParameter())
+    upgrade_net(spec, str(path))
+    return spec
+
+
+def read_solver(path: StrPath) -> pb.SolverParameter:
+    spec = parse_file(path, pb.SolverParameter())
+    upgrade_solver(spec, str(path))
+    return spec
+
+
+def parse_file(path: StrPath, message: Any) -> Any:
+    text = read_text(path, MAX_PROTOTXT_BYTES)
+    if "\0" in text:
+        raise FileError(f"{path} is not a prototxt: it is a binary file, or text saved as UTF-16")
+    try:
+        text_format.Parse(re.sub(r"\r\n?", "\n", text), message)
+    except text_format.ParseError as error:
+        place = f"{path}:{error.GetLine()}" if error.GetLine() else str(path)
+        raise FileError(f"{place}: {_explain(error)}") from None
+    if missing := message.FindInitializationErrors():
+        raise FileError(f"{path}: missing {', '.join(missing)}")
+    return message
+
+
+def _explain(error: text_format.ParseError) -> str:
+    reason = re.sub(r"^\d+:\d+ : ", "", str(error))
+    if unknown := re.search(r'Message type "([\w.]+)" has no field named "(\w+)"', reason):
+        scope = pb.POOL.FindMessageTypeByName(unknown[1])
+        hint = suggestion(unknown[2], scope.fields_by_name)
+        return f"{scope.name} has no field '{unknown[2]}'{hint}"
+    if unknown := re.search(r'Enum type "([\w.]+)" has no value named (\w+)', reason):
+        choices = pb.POOL.FindEnumTypeByName(unknown[1]).values_by_name
+        hint = suggestion(unknown[2], choices) or f"; the choices are {', '.join(choices)}"
+        return f"unknown value {unknown[2]}{hint}"
+    if len(reason) > _MAX_QUOTED_CHARACTERS:  # Protobuf quotes the whole line.
+        half = _MAX_QUOTED_CHARACTERS // 2
+        reason = f"{reason[:half]} ... {reason[-half:]}"
+    return reason.encode(errors="replace").decode()

@@ -1,0 +1,40 @@
+"""Rewrites old spellings in nets and solvers as today's."""
+
+from pycaffe_lite.errors import FileError
+from pycaffe_lite.schema import messages as pb
+
+_SOLVER_TYPES = ("SGD", "Nesterov", "AdaGrad", "RMSProp", "AdaDelta", "Adam")
+
+
+def upgrade_net(net: pb.NetParameter, origin: str) -> None:
+    if net.layers:
+        raise FileError(f"{origin}: nets in the old `layers` format cannot be read yet")
+    _upgrade_inputs(net, origin)
+    for layer in net.layer:
+        # Old nets list BatchNorm's three statistics as if they were learned.
+        if layer.type == "BatchNorm" and len(layer.param) == 3:
+            for param in layer.param:
+                param.lr_mult = param.decay_mult = 0
+
+
+def upgrade_solver(solver: pb.SolverParameter, origin: str) -> None:
+    if solver.HasField("solver_type"):
+        if solver.HasField("type"):
+            raise FileError(f"{origin}: give either type or the older solver_type, not both")
+        solver.type = _SOLVER_TYPES[solver.solver_type]
+        solver.ClearField("solver_type")
+
+
+def _upgrade_inputs(net: pb.NetParameter, origin: str) -> None:
+    """`input`, with `input_shape` or four `input_dim`s each, becomes a leading Input layer."""
+    if net.input_dim and (net.input_shape or len(net.input_dim) != 4 * len(net.input)):
+        raise FileError(f"{origin}: give each input either four input_dim or one input_shape")
+    shapes = list(net.input_shape) or [
+        pb.BlobShape(dim=net.input_dim[i : i + 4]) for i in range(0, len(net.input_dim), 4)
+    ]
+    if shapes:
+        layer = pb.LayerParameter(name="input", type="Input", top=net.input)
+        layer.input_param.shape.extend(shapes)
+        net.layer.insert(0, layer)
+    for field in ("input", "input_shape", "input_dim"):
+        net.ClearField(field)

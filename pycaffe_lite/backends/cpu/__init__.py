@@ -1,0 +1,11 @@
+"""The tuned CPU backend: float32 Numba kernels that keep activations channels-last."""
+
+from pycaffe_lite.backends.cpu.activations import TunedActivations
+from pycaffe_lite.backends.cpu.channels import TunedChannels
+from pycaffe_lite.backends.cpu.pooling import TunedPooling
+from pycaffe_lite.backends.cpu.products import TunedProducts
+from pycaffe_lite.backends.cpu.update import TunedUpdate
+
+
+class TunedBackend(TunedProducts, TunedPooling, TunedChannels, TunedActivations, TunedUpdate):
+    prefers_channels_last = True

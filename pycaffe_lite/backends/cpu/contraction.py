@@ -1,0 +1,197 @@
+"""One matrix-product kernel for matrices that lie scattered in memory.
+
+Element (i, j) of each matrix is at rows[i] + columns[j]. That describes a transposed matrix as
+easily as the overlapping windows of an image, so convolution needs no im2col copy, and stride,
+dilation, groups and layout are only different tables.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from pycaffe_lite.backends.arrays import Array
+from pycaffe_lite.backends.cpu.jit import helper, inlined
+from pycaffe_lite.backends.cpu.simd import (
+    LANES,
+    REGISTERS,
+    load,
+    load_like,
+    multiply_add,
+    peek,
+    store,
+    zeros,
+)
+from pycaffe_lite.backends.cpu.team import TEAM, parallel
+from pycaffe_lite.backends.cpu.workspace import flat, scratch
+
+# A tile of the result stays in registers, beside one row of b and one element of a.
+_TILE_ROWS = 6
+_TILE_REGISTERS = 4 if REGISTERS == 32 else 2
+TILE_COLUMNS = _TILE_REGISTERS * LANES
+# A panel is the block of b that a column of tiles shares. It is copied so as to stay in cache.
+_PANEL_DEPTH = 512
+_PANEL_SIZE = _PANEL_DEPTH * TILE_COLUMNS
+_LEAST_MULTIPLY_ADDS = 100_000
+_NO_BIAS = np.zeros(0, np.float32)
+
+Axes = Sequence[tuple[int, int]]
+"""Nested loops, outermost first, each as (count, step in elements)."""
+
+
+class Scattered(NamedTuple):
+    """A stack of matrices: the loops over the stack, over rows and over columns."""
+
+    stack: Axes
+    rows: Axes
+    columns: Axes
+
+
+def _offsets(axes: Axes) -> Array:
+    table = np.zeros(1, np.int64)
+    for count, step in axes:
+        table = (table[:, None] + step * np.arange(count)).ravel()
+    return table
+
+
+class Contraction:
+    """A plan for c[s] = a[s] @ b[s] over a stack. c's columns must be adjacent in memory.
+
+    Threads divide the axis that `split` names; rows are divided in multiples of `row_block`.
+    When they divide the depth, each has its own c, and those lie one after the other.
+    """
+
+    def __init__(
+        self,
+        a: Scattered,
+        b: Scattered,
+        c: Scattered,
+        split: Literal["rows", "columns", "depth"],
+        row_block: int = _TILE_ROWS,
+    ) -> None:
+        a_rows, a_depth, b_columns = _offsets(a.rows), _offsets(a.columns), _offsets(b.columns)
+        starts = np.stack([_offsets(a.stack), _offsets(b.stack), _offsets(c.stack)], axis=1)
+        tables = (starts, a_rows, a_depth, _offsets(b.rows), b_columns, _offsets(c.rows))
+        sizes = {"rows": len(a_rows), "columns": len(b_columns), "depth": len(a_depth)}
+        c_size = len(starts) * sizes["rows"] * sizes["columns"]
+
+        block = {"rows": row_block, "columns": LANES, "depth": 1}[split]
+        blocks = -(-sizes[split] // block)
+        self.parts = min(blocks, TEAM.parts_for(c_size * sizes["depth"], _LEAST_MULTIPLY_ADDS))
+        cuts = [min(sizes[split], blocks * i // self.parts * block) for i in range(self.parts + 1)]
+        shares = []
+        for part, span in enumerate(pairwise(cuts)):
+            ends = [end for axis in sizes for end in (span if axis == split else (0, sizes[axis]))]
+            shares.append([*ends, part * c_size if split == "depth" else 0])
+        b_is_adjacent = bool((np.diff(b_columns) == 1).all())
+        self._plan = (np.array(shares, np.int64), *tables, b_is_adjacent)
+
+    def run(self, a: Array, b: Array, c: Array, *, add: bool = False, bias: Array = None) -> None:
+        """`bias` has one row of starting values for each matrix in the stack."""
+        panels = scratch("panels", self.parts * _PANEL_SIZE)
+        bias = _NO_BIAS if bias is None else bias
+        _contract(self.parts, flat(a), flat(b), flat(c), bias, add, panels, *self._plan)
+
+
+@inlined
+def _finish_row(c: Array, at: int, width: int, add: bool, sums: Any) -> None:
+    store(c, at, width, sums + load_like(c, at, width, sums) if add else sums)
+
+
+@helper
+def _multiply_panel(zero: Any, operands: tuple[Any, ...]) -> None:
+    """Multiplies rows of a by one panel, six at a time. `zero` has the panel's width."""
+    a, a_rows, a_depth, panel, pitch, c, c_rows, width, bias, add = operands
+    start = load_like(bias, 0, width, zero) if len(bias) else zero
+    last = len(a_rows) - 1
+    for row in range(0, len(a_rows), _TILE_ROWS):
+        # A ragged tile computes its last row again, and stores it once.
+        at0 = peek(a_rows, 0, row)
+        at1 = peek(a_rows, 0, min(row + 1, last))
+        at2 = peek(a_rows, 0, min(row + 2, last))
+        at3 = peek(a_rows, 0, min(row + 3, last))
+        at4 = peek(a_rows, 0, min(row + 4, last))
+        at5 = peek(a_rows, 0, min(row + 5, last))
+        sums0 = sums1 = sums2 = sums3 = sums4 = sums5 = start
+        for k in range(len(a_depth)):
+            b, step = load_like(panel, k * pitch, TILE_COLUMNS, zero), peek(a_depth, 0, k)
+            sums0 = multiply_add(peek(a, at0, step), b, sums0)
+            sums1 = multiply_add(peek(a, at1, step), b, sums1)
+            sums2 = multiply_add(peek(a, at2, step), b, sums2)
+            sums3 = multiply_add(peek(a, at3, step), b, sums3)
+            sums4 = multiply_add(peek(a, at4, step), b, sums4)
+            sums5 = multiply_add(peek(a, at5, step), b, sums5)
+        _finish_row(c, peek(c_rows, row, 0), width, add, sums0)
+        if row + 1 <= last:
+            _finish_row(c, peek(c_rows, row, 1), width, add, sums1)
+        if row + 2 <= last:
+            _finish_row(c, peek(c_rows, row, 2), width, add, sums2)
+        if row + 3 <= last:
+            _finish_row(c, peek(c_rows, row, 3), width, add, sums3)
+        if row + 4 <= last:
+            _finish_row(c, peek(c_rows, row, 4), width, add, sums4)
+        if row + 5 <= last:
+            _finish_row(c, peek(c_rows, row, 5), width, add, sums5)
+
+
+@helper
+def _pack(b: Array, rows: Array, columns: Array, adjacent: bool, panel: Array, pitch: int) -> None:
+    for k in range(len(rows)):
+        row = peek(rows, 0, k)
+        if adjacent:
+            for j in range(0, len(columns), LANES):
+                store(panel, k * pitch + j, LANES, load(b, row + columns[0] + j, len(columns) - j))
+        else:
+            store(panel, (k + 1) * pitch - LANES, LANES, zeros(1))
+            for j in range(len(columns)):
+                panel[np.uint64(k * pitch + j)] = peek(b, row, peek(columns, 0, j))
+
+
+@parallel
+def _contract(
+    part: int,
+    parts: int,
+    a: Array,
+    b: Array,
+    c: Array,
+    bias: Array,
+    add: bool,
+    panels: Array,
+    shares: Array,
+    starts: Array,
+    a_rows: Array,
+    a_depth: Array,
+    b_depth: Array,
+    b_columns: Array,
+    c_rows: Array,
+    b_is_adjacent: bool,
+) -> None:
+    rows = slice(shares[part, 0], shares[part, 1])
+    first_column, end_column = shares[part, 2], shares[part, 3]
+    first_k, end_k = shares[part, 4], shares[part, 5]
+    panel = panels[part * _PANEL_SIZE :]
+    for matrix in range(len(starts)):
+        this_a, this_b = a[starts[matrix, 0] :], b[starts[matrix, 1] :]
+        for k in range(first_k, end_k, _PANEL_DEPTH):
+            depth = slice(k, min(k + _PANEL_DEPTH, end_k))
+            for column in range(first_column, end_column, TILE_COLUMNS):
+                width = min(TILE_COLUMNS, end_column - column)
+                registers = -(-width // LANES)
+                pitch = registers * LANES
+                columns = b_columns[column : column + width]
+                _pack(this_b, b_depth[depth], columns, b_is_adjacent, panel, pitch)
+
+                this_c = c[shares[part, 6] + starts[matrix, 2] + column :]
+                this_bias = bias[matrix * len(b_columns) + column :] if k == 0 else bias[:0]
+                left = (this_a, a_rows[rows], a_depth[depth])
+                result = (this_c, c_rows[rows], width, this_bias, add or k > first_k)
+                operands = (*left, panel, pitch, *result)
+                if registers == 1:
+                    _multiply_panel(zeros(1), operands)
+                elif registers == 2:
+                    _multiply_panel(zeros(2), operands)
+                elif registers == 3:
+                    _multiply_panel(zeros(3), operands)
+                else:
+                    _multiply_panel(zeros(4), operands)

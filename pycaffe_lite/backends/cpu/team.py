@@ -1,0 +1,142 @@
+"""The one pool of threads that kernels run on.
+
+A small net starts a kernel every few tens of microseconds, which is about what it costs to wake a
+thread or pass the GIL. So jobs change hands in compiled code, and a worker keeps watch for a
+moment before it sleeps. The caller does any part that no worker has begun: a late, busy or
+forked-away worker costs time but never blocks. Results depend on the number of parts alone.
+"""
+
+import os
+import threading
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from pycaffe_lite.backends.arrays import Array
+from pycaffe_lite.backends.cpu.jit import entry_point, helper, inlined
+from pycaffe_lite.backends.cpu.native import atomic_read, atomic_replace, bind, call_bound, pause
+from pycaffe_lite.backends.cpu.simd import LANES
+
+# The board has a row for each thread, in a cache line of its own, whose first word is a state.
+# Row 0 belongs to the caller, and also describes the job.
+_IDLE, _POSTED, _TAKEN = 0, 1, 2
+_JOB, _ARGS, _PARTS = 1, 2, 3
+_ROW_WORDS = 16
+_WATCH_PAUSES = 20_000
+_LEAST_ELEMENTS = 8192
+
+
+@inlined
+def share(total: int, part: int, parts: int) -> tuple[int, int]:
+    """The start and end of one part of range(total)."""
+    return total * part // parts, total * (part + 1) // parts
+
+
+@inlined
+def vector_share(total: int, part: int, parts: int) -> tuple[int, int]:
+    """`share`, cut only between whole vectors."""
+    start, end = share(-(-total // LANES), part, parts)
+    return start * LANES, min(end * LANES, total)
+
+
+@inlined
+def _take_part(board: Array, part: int) -> bool:
+    if atomic_read(board[part]) != _POSTED or not atomic_replace(board[part], _POSTED, _TAKEN):
+        return False
+    call_bound(board[0, _JOB], board[0, _ARGS], part, board[0, _PARTS])
+    atomic_replace(board[part], _TAKEN, _IDLE)
+    return True
+
+
+@entry_point
+def _keep_watch(board: Array, part: int) -> None:
+    waited = 0
+    while waited < _WATCH_PAUSES:
+        waited = 0 if _take_part(board, part) else waited + 1
+        pause()
+
+
+@helper
+def _run_parts(board: Array, parts: int, bound: tuple[int, int]) -> None:
+    job, args = bound
+    if parts > len(board) or not atomic_replace(board[0], _IDLE, _TAKEN):
+        for part in range(parts):  # Another of the program's threads has the team.
+            call_bound(job, args, part, parts)
+        return
+    board[0, _JOB], board[0, _ARGS], board[0, _PARTS] = job, args, parts
+    for part in range(1, parts):
+        atomic_replace(board[part], _IDLE, _POSTED)
+    call_bound(job, args, 0, parts)
+    for part in range(1, parts):
+        _take_part(board, part)
+    for part in range(1, parts):
+        while atomic_read(board[part]) != _IDLE:
+            pause()
+    atomic_replace(board[0], _TAKEN, _IDLE)
+
+
+class Team:
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.board = np.zeros((size, _ROW_WORDS), np.int64)
+        self._alarms: list[threading.Event] = []
+        self._hiring = threading.Lock()
+
+    def parts_for(self, work: int, least: int) -> int:
+        """How many parts to cut `work` into, so that each is at least `least`."""
+        return max(1, min(self.size, work // least))
+
+    def parts_for_elements(self, count: int) -> int:
+        """How many parts to cut one pass over `count` elements into."""
+        return self.parts_for(count, _LEAST_ELEMENTS)
+
+    def wake(self, parts: int) -> None:
+        if len(self._alarms) < min(parts, self.size) - 1:
+            self._hire()
+        for alarm in self._alarms[: parts - 1]:
+            if not alarm.is_set():
+                alarm.set()
+
+    def _hire(self) -> None:
+        with self._hiring:
+            _keep_watch(self.board, 0)  # Compiles here, so that no worker is caught at it by exit.
+            for part in range(len(self._alarms) + 1, self.size):
+                self._alarms.append(alarm := threading.Event())
+                name = f"pycaffe-lite-{part}"
+                threading.Thread(None, self._work, name, (part, alarm), daemon=True).start()
+
+    def _work(self, part: int, alarm: threading.Event) -> None:
+        while alarm.wait():
+            _keep_watch(self.board, part)
+            alarm.clear()
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+TEAM = Team(_usable_cores())
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: Team.__init__(TEAM, TEAM.size))
+
+_body: Any = None
+
+
+def _launch(board: Array, parts: int, args: tuple[Any, ...]) -> None:
+    _run_parts(board, parts, bind(_body, args))
+
+
+def parallel(body: Callable[..., None]) -> Callable[..., None]:
+    """Turns `body(part, parts, *args)` into `kernel(parts, *args)`, which runs all the parts."""
+    # Numba cannot cache a closure over a compiled function, so `_body` is bound as a global.
+    launcher = FunctionType(_launch.__code__, {**globals(), "_body": helper(body)})
+    launcher.__qualname__ = f"launch{body.__name__}"
+    launch = entry_point(launcher)
+
+    def kernel(parts: int, *args: Any) -> None:
+        TEAM.wake(parts)
+        launch(TEAM.board, parts, args)
+
+    return kernel

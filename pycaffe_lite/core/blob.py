@@ -1,0 +1,105 @@
+"""The array type that flows through a net."""
+
+from collections.abc import Sequence
+from math import prod
+from operator import index
+from typing import Any, Self
+
+from numpy.typing import DTypeLike, NDArray
+
+from pycaffe_lite.backends.arrays import Shape
+from pycaffe_lite.core.storage import Buffer
+from pycaffe_lite.errors import NetError
+
+MAX_AXES = 32
+MAX_ELEMENTS = 2**31 - 1
+
+
+class Blob:
+    """Values and their gradients.
+
+    Users get at them through `data` and `diff`. Layers use `values` and `grads`, which leave the
+    backend free to choose the device and the memory order.
+    """
+
+    def __init__(self, shape: Sequence[int] = (0,), dtype: DTypeLike | None = None) -> None:
+        self.values, self.grads = Buffer(dtype), Buffer(dtype)
+        self.needs_grad = True
+        """For a layer's parameter: whether backward should compute its gradient."""
+        self.reshape(*shape)
+
+    @classmethod
+    def joining(cls, values: "Blob", grads: "Blob") -> Self:
+        """A blob with one blob's values and another's gradients."""
+        joined = cls()
+        joined.values, joined.grads = values.values, grads.grads
+        return joined
+
+    @property
+    def data(self) -> NDArray[Any]:
+        """The values: a live, writable, contiguous array. It is replaced only if the blob grows."""
+        return self.values.expose()  # type: ignore[no-any-return]
+
+    @property
+    def diff(self) -> NDArray[Any]:
+        """The gradients, on the same terms as `data`."""
+        return self.grads.expose()  # type: ignore[no-any-return]
+
+    @property
+    def shape(self) -> Shape:
+        return self.values.shape
+
+    @property
+    def count(self) -> int:
+        return self.values.count
+
+    @property
+    def num(self) -> int:
+        return self._legacy_size(0)
+
+    @property
+    def channels(self) -> int:
+        return self._legacy_size(1)
+
+    @property
+    def height(self) -> int:
+        return self._legacy_size(2)
+
+    @property
+    def width(self) -> int:
+        return self._legacy_size(3)
+
+    def reshape(self, *sizes: int) -> None:
+        if sizes == self.values.shape:
+            return
+        shape = tuple(map(index, sizes))
+        if len(shape) > MAX_AXES:
+            raise NetError(f"a blob has at most {MAX_AXES} axes, not {len(shape)}")
+        if min(shape, default=0) < 0:
+            raise NetError(f"shape {shape} has a negative size")
+        if prod(shape) > MAX_ELEMENTS:
+            raise NetError(f"shape {shape} has more than the {MAX_ELEMENTS:,} elements of a blob")
+        for buffer in (self.values, self.grads):
+            buffer.shape, buffer.count = shape, prod(shape)
+
+    def canonical_axis(self, axis: int) -> int:
+        """`axis` counted from the front."""
+        if not -len(self.shape) <= axis < len(self.shape):
+            raise NetError(f"there is no axis {axis} in a blob of shape {self.shape}")
+        return axis % len(self.shape)
+
+    def around(self, axis: int) -> tuple[int, int, int]:
+        """The number of elements before, along and after `axis`."""
+        axis = self.canonical_axis(axis)
+        return prod(self.shape[:axis]), self.shape[axis], prod(self.shape[axis + 1 :])
+
+    def _legacy_size(self, axis: int) -> int:
+        if len(self.shape) > 4:
+            raise NetError(f"num, channels, height and width do not describe shape {self.shape}")
+        return self.shape[axis] if axis < len(self.shape) else 1
+
+    def __repr__(self) -> str:
+        return f"<Blob {self.shape}>"
+
+
+Blobs = Sequence[Blob]

@@ -1,0 +1,126 @@
+"""The base of all layers, and the registry of their types."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from pycaffe_lite import backends
+from pycaffe_lite.backends.arrays import ArrayModule, Shape
+from pycaffe_lite.backends.reference import Backend
+from pycaffe_lite.core.blob import Blob, Blobs
+from pycaffe_lite.core.fillers import fill
+from pycaffe_lite.errors import NetError, suggestion
+from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.schema.binary import decode_array
+
+ONE_OR_MORE = range(1, 2**31)
+ONE_OR_TWO = range(1, 3)
+
+
+class Layer:
+    """A net calls `setup` once, then `reshape` before each `forward`.
+
+    `backward` adds to its parameters' gradients and overwrites those of its bottoms. A layer
+    raises NetError for what it cannot do; the net adds the layer's name to the message.
+    """
+
+    num_bottoms: int | range = 1
+    num_tops: int | range = 1
+    is_loss = False
+    """Its first top has loss weight 1 by default, and may be left unnamed."""
+    learns = True
+    """False if its blobs are statistics, which a solver must leave alone."""
+    works_in_place = False
+    """It is right with one blob as bottom and top. If not, the net keeps them apart."""
+    backward_reads_top = False
+    """`backward` needs the top's values, so the net saves them from later in-place layers."""
+
+    def __init__(self, spec: pb.LayerParameter, defined_in: Path | None = None) -> None:
+        self.spec = spec
+        self.name: str = spec.name
+        self.type: str = spec.type
+        self.phase: int = spec.phase
+        self.defined_in = defined_in
+        self.blobs: list[Blob] = []
+        self.overwritten_tops: set[int] = set()
+        """The tops that a layer changes in place. They must not share a bottom's memory."""
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        """Checks the settings and creates the parameters."""
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        """Shapes the tops. By default there is one, shaped like the first bottom."""
+        top[0].reshape(*bottom[0].shape)
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        raise NotImplementedError
+
+    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+        """Is called only if a parameter or a differentiable bottom needs its gradient."""
+        raise NotImplementedError
+
+    def differentiable(self, bottom_index: int) -> bool:
+        """Whether a gradient can flow to this bottom. None flows to labels."""
+        return True
+
+    def save_progress(self) -> pb.LayerProgress | None:
+        """What a resumed run needs from this layer, beyond its blobs."""
+        return None
+
+    def restore_progress(self, progress: pb.LayerProgress) -> None:
+        """The reverse of `save_progress`."""
+
+    @property
+    def ops(self) -> Backend:
+        return backends.current()
+
+    @property
+    def xp(self) -> ArrayModule:
+        return backends.current().xp
+
+    def add_param(self, shape: Shape, filler: pb.FillerParameter | None = None) -> Blob:
+        """A new parameter: from the definition's own `blobs`, or the filler, or else zeros."""
+        param, position = Blob(shape), len(self.blobs)
+        if position < len(self.spec.blobs):
+            given = decode_array(self.spec.blobs[position], f"blob {position}")
+            if not given.fits(shape):
+                raise NetError(f"blob {position} has shape {given.values.shape}, not {shape}")
+            param.values.assign(given.values)
+        elif filler is not None:
+            fill(param, filler)
+        self.blobs.append(param)
+        return param
+
+    def __str__(self) -> str:
+        return describe(self.spec)
+
+    def __repr__(self) -> str:
+        shapes = "".join(f" {blob.shape}" for blob in self.blobs)
+        return f"<{self.type} {self.name!r}{shapes}>"
+
+
+def describe(spec: pb.LayerParameter) -> str:
+    return f"layer '{spec.name}' ({spec.type})"
+
+
+_LAYER_CLASSES: dict[str, type[Layer]] = {}
+LayerClass = TypeVar("LayerClass", bound=type[Layer])
+
+
+def register(type_name: str) -> Callable[[LayerClass], LayerClass]:
+    def add(cls: LayerClass) -> LayerClass:
+        _LAYER_CLASSES[type_name] = cls
+        return cls
+
+    return add
+
+
+def layer_class(spec: pb.LayerParameter) -> type[Layer]:
+    if spec.type not in _LAYER_CLASSES:
+        hint = suggestion(spec.type, _LAYER_CLASSES)
+        raise NetError(f"layer '{spec.name}' has the unknown type '{spec.type}'{hint}")
+    return _LAYER_CLASSES[spec.type]
+
+
+def layer_type_list() -> list[str]:
+    return sorted(_LAYER_CLASSES)

@@ -1,0 +1,143 @@
+"""The memory behind a blob, and the record of where and in what order its fresh copy lies."""
+
+from math import prod
+
+from numpy.typing import DTypeLike
+
+from pycaffe_lite import backends
+from pycaffe_lite.backends.arrays import Array, Shape, aligned_zeros, channels_last_view
+
+
+class Storage:
+    """A flat array that starts as zeros, and is replaced only when it has to grow."""
+
+    def __init__(self, dtype: DTypeLike | None = None) -> None:
+        self.dtype = dtype
+        self.pinned = False
+        """Python holds the host array, so it must stay in place and in Caffe's order."""
+        self.channels_last: Shape | None = None
+        """The shape that the elements are stored channels-last for. None is Caffe's order."""
+        self._capacity = -1
+        self._copies: dict[bool, Array] = {}  # By whether they are on the device.
+        self._fresh: set[bool] = set()
+        self._spare: Array | None = None
+
+    def flat(self, count: int, *, keep: bool, dirty: bool, host: bool = False) -> Array:
+        """The elements, where the backend computes or on the `host`.
+
+        `keep` asks for their present values; `dirty` says that they are about to change.
+        """
+        ops = backends.current()
+        side = ops.on_device and not host
+        if count > self._capacity:
+            self._capacity, self._copies, self._fresh, self._spare = count, {}, set(), None
+            self.pinned, self.channels_last = False, None
+        if side not in self._fresh:
+            if side not in self._copies:
+                allocate = ops.xp.zeros if side else aligned_zeros
+                self._copies[side] = allocate(self._capacity, self.dtype or ops.dtype)
+            if keep and self._fresh:
+                source = self._copies[not side]
+                self._copies[side][...] = ops.xp.asarray(source) if side else source.get()
+            self._fresh.add(side)
+        if dirty:
+            self._fresh = {side}
+        return self._copies[side][:count]
+
+    def restore_order(self) -> None:
+        """Puts the elements in Caffe's order. Only host arrays are ever out of it."""
+        if (shape := self.channels_last) is None:
+            return
+        source = self.flat(prod(shape), keep=True, dirty=True, host=True)
+        if self._spare is None:
+            self._spare = aligned_zeros(self._capacity, source.dtype)
+        self._spare[: len(source)].reshape(shape)[...] = channels_last_view(source, shape)
+        self._copies[False], self._spare = self._spare, self._copies[False]
+        self.channels_last = None
+
+    def swap(self, other: "Storage") -> None:
+        self.__dict__, other.__dict__ = other.__dict__, self.__dict__
+
+
+class Buffer:
+    """A blob's values or its gradients.
+
+    `read`, `write` and `update` say which copies go stale. They give a view in Caffe's element
+    order, with the blob's shape unless another is asked for. The `_any` forms give Caffe's axes
+    in whatever memory order is cheapest: such a view must not be reshaped.
+    """
+
+    def __init__(self, dtype: DTypeLike | None = None) -> None:
+        self.storage = Storage(dtype)
+        self.shape: Shape = (0,)
+        self.count = 0
+
+    def read(self, *shape: int) -> Array:
+        self.storage.restore_order()
+        return self.storage.flat(self.count, keep=True, dirty=False).reshape(shape or self.shape)
+
+    def write(self, *shape: int) -> Array:
+        """The caller must set every element."""
+        self.storage.channels_last = None
+        return self.storage.flat(self.count, keep=False, dirty=True).reshape(shape or self.shape)
+
+    def update(self, *shape: int) -> Array:
+        self.storage.restore_order()
+        return self.storage.flat(self.count, keep=True, dirty=True).reshape(shape or self.shape)
+
+    def read_any(self) -> Array:
+        if self.storage.channels_last != self.shape or backends.current().on_device:
+            return self.read()
+        return channels_last_view(self.storage.flat(self.count, keep=True, dirty=False), self.shape)
+
+    def write_any(self, like: Array | None = None) -> Array:
+        """In the memory order of `like` or, without one, in that which the backend prefers."""
+        view, shape = self.write(), self.shape
+        ops = backends.current()
+        wanted = ops.prefers_channels_last if like is None else not like.flags.c_contiguous
+        orders_differ = len(shape) > 2 and 1 < shape[1] < prod(shape[1:])
+        if self.storage.pinned or ops.on_device or not (wanted and orders_differ):
+            return view
+        self.storage.channels_last = shape
+        return channels_last_view(view.reshape(-1), shape)
+
+    def read_on_host(self) -> Array:
+        """A NumPy view to read now and then drop."""
+        self.storage.restore_order()
+        return self.storage.flat(self.count, keep=True, dirty=False, host=True).reshape(self.shape)
+
+    def write_on_host(self) -> Array:
+        self.storage.channels_last = None
+        return self.storage.flat(self.count, keep=False, dirty=True, host=True).reshape(self.shape)
+
+    def assign(self, values: Array) -> None:
+        """Sets every element from a NumPy array with as many."""
+        self.write_on_host()[...] = values.reshape(self.shape)
+
+    def expose(self) -> Array:
+        """A NumPy view that Python may keep, and write through at any time."""
+        self.storage.restore_order()
+        view = self.storage.flat(self.count, keep=True, dirty=True, host=True).reshape(self.shape)
+        self.storage.pinned = True
+        return view
+
+    def take(self, source: "Buffer") -> None:
+        """Takes over the contents of a buffer of the same shape, leaving it with anything."""
+        if self.storage.pinned or source.storage.pinned:
+            self.copy(source)
+        else:
+            self.storage.swap(source.storage)
+
+    def copy(self, source: "Buffer") -> None:
+        contents = source.read_any()
+        self.write_any(like=contents)[...] = contents
+
+    def mirror(self, source: "Buffer") -> None:
+        """Shows `source`'s contents: in the same memory, unless Python holds this buffer's own."""
+        if self.storage.pinned and self.storage is not source.storage:
+            self.copy(source)
+        else:
+            self.share(source)
+
+    def share(self, owner: "Buffer") -> None:
+        self.storage = owner.storage

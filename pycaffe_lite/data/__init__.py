@@ -1,0 +1,1 @@
+"""Databases, their records, and the transforms that turn records into batches."""

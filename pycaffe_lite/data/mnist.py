@@ -1,0 +1,117 @@
+"""MNIST: its idx files, their download, and their conversion to databases."""
+
+import gzip
+import hashlib
+import io
+import zlib
+from http.client import HTTPException
+from math import prod
+from pathlib import Path
+from typing import NamedTuple
+from urllib.request import urlopen
+
+import numpy as np
+
+from pycaffe_lite.backends.arrays import Array
+from pycaffe_lite.data.datum import encode_record
+from pycaffe_lite.data.lmdb_database import write_lmdb
+from pycaffe_lite.errors import FileError
+from pycaffe_lite.files import MAX_FILE_BYTES, StrPath, read_bytes
+
+MIRROR = "https://ossci-datasets.s3.amazonaws.com/mnist"
+SAMPLE = Path(__file__).parent / "mnist_sample"
+"""A folder with the first 10,000 training images and the first 2,000 test images."""
+
+# Of the unpacked files, since mirrors pack them differently.
+SHA256 = {
+    "train-images-idx3-ubyte": "ba891046e6505d7aadcbbe25680a0738ad16aec93bde7f9b65e87a2fc25776db",
+    "train-labels-idx1-ubyte": "65a50cbbf4e906d70832878ad85ccda5333a97f0f4c3dd2ef09a8a9eef7101c5",
+    "t10k-images-idx3-ubyte": "0fa7898d509279e482958e8ce81c8e77db3f2f8254e26661ceb7762c4d494ce7",
+    "t10k-labels-idx1-ubyte": "ff7bcfd416de33731a308c3f266cc351222c34898ecbeaf847f06e48f7ec33f2",
+}
+_MAX_DOWNLOAD_BYTES = 2**26
+_TIMEOUT_SECONDS = 60
+_GZIP_MAGIC = b"\x1f\x8b"
+_UNSIGNED_BYTES = 0x08
+
+
+class Digits(NamedTuple):
+    images: Array
+    """(N, 1, H, W) bytes."""
+    labels: Array
+
+
+def read_folder(folder: StrPath) -> tuple[Digits, Digits]:
+    """The training and test sets, from idx files under MNIST's names, gzipped or not."""
+    return _sets({name: _read_file(Path(folder), name) for name in SHA256})
+
+
+def download(mirror: str = MIRROR) -> tuple[Digits, Digits]:
+    """The training and test sets, checked against MNIST's checksums."""
+    return _sets({name: _fetch(f"{mirror.rstrip('/')}/{name}.gz", name) for name in SHA256})
+
+
+def database_paths(folder: StrPath) -> tuple[Path, Path]:
+    return Path(folder, "mnist_train_lmdb"), Path(folder, "mnist_test_lmdb")
+
+
+def write_database(digits: Digits, path: Path) -> None:
+    """Writes the records that Caffe's convert_mnist_data would."""
+    records = map(encode_record, digits.images, digits.labels.tolist())
+    write_lmdb(path, ((b"%08d" % number, record) for number, record in enumerate(records)))
+
+
+def _read_file(folder: Path, name: str) -> Array:
+    spellings = {
+        f"{stem}{end}" for stem in (name, name.replace("-idx", ".idx")) for end in ("", ".gz")
+    }
+    for path in sorted(folder.glob("*")):
+        if path.name.lower() in spellings and path.is_file():
+            return _parse_idx(_unpack(read_bytes(path), str(path), MAX_FILE_BYTES), str(path))
+    raise FileError(f"cannot find {name} or {name}.gz in {folder}")
+
+
+def _fetch(url: str, name: str) -> Array:
+    try:
+        with urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
+            content = _unpack(response.read(_MAX_DOWNLOAD_BYTES), url, _MAX_DOWNLOAD_BYTES)
+    except (OSError, HTTPException, ValueError) as error:
+        raise FileError(f"cannot download {url}: {error}") from None
+    if hashlib.sha256(content).hexdigest() != SHA256[name]:
+        raise FileError(f"{url} does not have MNIST's checksum")
+    return _parse_idx(content, url)
+
+
+def _unpack(content: bytes, origin: str, limit: int) -> bytes:
+    if not content.startswith(_GZIP_MAGIC):
+        return content
+    try:
+        return gzip.GzipFile(fileobj=io.BytesIO(content)).read(limit)
+    except (OSError, EOFError, zlib.error) as error:
+        raise FileError(f"{origin} is damaged or cut short: {error}") from None
+
+
+def _parse_idx(content: bytes, origin: str) -> Array:
+    """Two zero bytes, the item type, the number of axes, a big-endian size for each, the items."""
+    if len(content) < 4 or content[:3] != bytes([0, 0, _UNSIGNED_BYTES]):
+        raise FileError(f"{origin} is not an idx file of bytes")
+    start = 4 + 4 * content[3]
+    shape = [int.from_bytes(content[at : at + 4]) for at in range(4, start, 4)]
+    if len(content) != start + prod(shape) or len(shape) not in (1, 3):
+        raise FileError(f"{origin} does not hold the {tuple(shape)} images or labels it announces")
+    return np.frombuffer(content, np.uint8, offset=start).reshape(shape)
+
+
+def _sets(arrays: dict[str, Array]) -> tuple[Digits, Digits]:
+    def digits(prefix: str) -> Digits:
+        images, labels = (
+            arrays[f"{prefix}-images-idx3-ubyte"],
+            arrays[f"{prefix}-labels-idx1-ubyte"],
+        )
+        if images.ndim != 3 or labels.shape != images.shape[:1]:
+            raise FileError(
+                f"{prefix} images of shape {images.shape} have labels of {labels.shape}"
+            )
+        return Digits(images[:, None], labels)
+
+    return digits("train"), digits("t10k")

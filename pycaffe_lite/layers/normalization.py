@@ -1,0 +1,146 @@
+"""BatchNorm, and the Scale layer that follows it."""
+
+from collections.abc import Sequence
+from math import prod
+
+from pycaffe_lite.backends.arrays import Array
+from pycaffe_lite.core.blob import Blob, Blobs
+from pycaffe_lite.core.layer import ONE_OR_TWO, Layer, register
+from pycaffe_lite.core.storage import Buffer
+from pycaffe_lite.errors import NetError
+from pycaffe_lite.schema import messages as pb
+
+
+@register("BatchNorm")
+class BatchNorm(Layer):
+    """y = (x − mean) / √(variance + eps) for each channel, with no learned scale or shift.
+
+    TRAIN uses the batch's statistics, and adds them to three blobs: a decaying sum of means, one
+    of variances, and the total weight of those sums. TEST uses the blobs.
+    """
+
+    learns = False
+    works_in_place = backward_reads_top = True
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        p = self.spec.batch_norm_param
+        self.frozen = (
+            p.use_global_stats if p.HasField("use_global_stats") else self.phase == pb.TEST
+        )
+        self.fraction, self.eps = p.moving_average_fraction, p.eps
+        self.channels = bottom[0].shape[bottom[0].canonical_axis(1)]
+        self.mean_sum, self.variance_sum = (self.add_param((self.channels,)) for _ in range(2))
+        self.total_weight = self.add_param((1,))
+        self.inverse_std = Blob((self.channels,))
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        shape = bottom[0].shape
+        if shape[1:2] != (self.channels,) or not bottom[0].count:
+            raise NetError(f"input {shape} must have values in {self.channels} channels")
+        top[0].reshape(*shape)
+
+    def statistics(self) -> tuple[Array, Array]:
+        """The stored mean and variance: zeros until the layer has seen data."""
+        weight = self.total_weight.values.read()
+        factor = (weight != 0) / self.xp.where(weight == 0, 1, weight)
+        return self.mean_sum.values.read() * factor, self.variance_sum.values.read() * factor
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        x = bottom[0].values.read_any()
+        y = top[0].values.write_any(like=x)
+        if self.frozen:
+            mean, variance = self.statistics()
+            self.ops.channel_affine(x, y, shift=-mean)
+        else:
+            samples = x.size // self.channels
+            mean = self.ops.channel_sums(x) / samples
+            self.ops.channel_affine(x, y, shift=-mean)
+            variance = self.ops.channel_sums(y, times=y) / samples
+            unbiased = variance * (samples / max(1, samples - 1))
+            news = ((self.mean_sum, mean), (self.variance_sum, unbiased), (self.total_weight, 1))
+            for blob, new in news:
+                total = blob.values.update()
+                total[...] = self.fraction * total + new
+        self.inverse_std.values.write()[...] = 1 / self.xp.sqrt(variance + self.eps)
+        self.ops.channel_affine(y, y, scale=self.inverse_std.values.read())
+
+    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+        """dx = (dy − mean(dy) − y · mean(dy · y)) / std; the means drop out when frozen."""
+        dy, inverse_std = top[0].grads.read_any(), self.inverse_std.values.read()
+        dx = bottom[0].grads.write_any(like=dy)
+        if self.frozen:
+            self.ops.channel_affine(dy, dx, scale=inverse_std)
+            return
+        y = top[0].values.read_any()
+        per_sample = inverse_std / (y.size // self.channels)
+        along_y = self.ops.channel_sums(dy, times=y) * per_sample
+        offset = self.ops.channel_sums(dy) * per_sample
+        self.ops.channel_affine(dy, dx, scale=inverse_std, shift=-offset)
+        self.ops.channel_affine(y, dx, scale=-along_y, add=True)
+
+
+@register("Scale")
+class Scale(Layer):
+    """y = x · s + b, with s and b lined up against x from `axis` on.
+
+    s is the second bottom or, without one, a parameter that spans `num_axes` axes and starts at 1.
+    """
+
+    num_bottoms = ONE_OR_TWO
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        p = self.spec.scale_param
+        self.weight = None
+        if len(bottom) == 1:
+            following = bottom[0].shape[bottom[0].canonical_axis(p.axis) :]
+            if not -1 <= p.num_axes <= len(following):
+                raise NetError(f"num_axes {p.num_axes} does not fit input {bottom[0].shape}")
+            filler = p.filler if p.HasField("filler") else pb.FillerParameter(value=1)
+            self.weight = self.add_param(
+                following[: None if p.num_axes < 0 else p.num_axes], filler
+            )
+        shape = self._factor(bottom).shape
+        self.bias = self.add_param(shape, p.bias_filler) if p.bias_term else None
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        shape, span = bottom[0].shape, self._factor(bottom).shape
+        self.axis = bottom[0].canonical_axis(self.spec.scale_param.axis) if span else 0
+        if shape[self.axis : self.axis + len(span)] != span:
+            raise NetError(
+                f"a scale of shape {span} does not fit input {shape} at axis {self.axis}"
+            )
+        if self.bias is not None and self.bias.shape != span:
+            raise NetError(f"the scale has shape {span}, but the bias has {self.bias.shape}")
+        self.per_channel = self.axis == 1 and len(span) == 1
+        self._folded = prod(shape[: self.axis]), prod(span), prod(shape[self.axis + len(span) :])
+        top[0].reshape(*shape)
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        x = self._read(bottom[0].values)
+        self.ops.channel_affine(
+            x,
+            self._write(top[0].values, like=x),
+            scale=self._factor(bottom).values.read(-1),
+            shift=self.bias.values.read(-1) if self.bias else None,
+        )
+
+    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+        x, dy = self._read(bottom[0].values), self._read(top[0].grads)
+        if self.bias is not None and self.bias.needs_grad:
+            self.bias.grads.update(-1)[...] += self.ops.channel_sums(dy)
+        if self.weight is not None and self.weight.needs_grad:
+            self.weight.grads.update(-1)[...] += self.ops.channel_sums(dy, times=x)
+        if self.weight is None and propagate_down[1]:
+            bottom[1].grads.write(-1)[...] = self.ops.channel_sums(dy, times=x)
+        if propagate_down[0]:
+            scale = self._factor(bottom).values.read(-1)
+            self.ops.channel_affine(dy, self._write(bottom[0].grads, like=dy), scale=scale)
+
+    def _factor(self, bottom: Blobs) -> Blob:
+        return self.weight or bottom[1]
+
+    def _read(self, buffer: Buffer) -> Array:
+        return buffer.read_any() if self.per_channel else buffer.read(*self._folded)
+
+    def _write(self, buffer: Buffer, like: Array) -> Array:
+        return buffer.write_any(like) if self.per_channel else buffer.write(*self._folded)

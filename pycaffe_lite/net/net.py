@@ -1,0 +1,185 @@
+"""The Net."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from pycaffe_lite.core.blob import Blob
+from pycaffe_lite.errors import NetError, locating, suggestion
+from pycaffe_lite.files import StrPath
+from pycaffe_lite.net.filtering import active_layers
+from pycaffe_lite.net.gradients import plan_backward
+from pycaffe_lite.net.parameters import collect_parameters
+from pycaffe_lite.net.splits import top_names, with_splits
+from pycaffe_lite.net.weights import LoadReport, load_weights, save_weights, share_weights
+from pycaffe_lite.net.wiring import connect, unread_tops
+from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.schema.text import read_net
+
+Arrays = dict[str, NDArray[Any]]
+
+
+class Net:
+    """Layers and the blobs between them, built from a prototxt.
+
+    Call it as `Net(file, phase, weights=...)` or as `Net(file, weights, phase)`.
+    """
+
+    def __init__(
+        self,
+        network_file: StrPath,
+        phase: int | StrPath,
+        level: int | None = None,
+        stages: Iterable[str] | None = None,
+        weights: StrPath | None = None,
+    ) -> None:
+        if not isinstance(phase, int):
+            weights, phase, level = phase, -1 if level is None else level, None
+        if phase not in (pb.TRAIN, pb.TEST):
+            raise NetError("a Net needs a phase: TRAIN or TEST")
+        spec = read_net(network_file)
+        spec.state.MergeFrom(pb.NetState(phase=phase, level=level, stage=stages))
+        self._build(spec, Path(network_file))
+        if weights is not None:
+            self.copy_from(weights)
+
+    @classmethod
+    def from_spec(cls, spec: pb.NetParameter, defined_in: Path | None = None) -> Self:
+        """From an upgraded definition, in its own `state`. Paths may lie beside `defined_in`."""
+        net = cls.__new__(cls)
+        net._build(spec, defined_in)
+        return net
+
+    def _build(self, spec: pb.NetParameter, defined_in: Path | None) -> None:
+        self.spec, self.defined_in = spec, defined_in
+        self.name: str = spec.name
+        self.phase: int = spec.state.phase
+        with locating(defined_in):
+            specs = with_splits(active_layers(spec))
+            if not specs:
+                raise NetError(f"the net has no layers in phase {pb.PHASE_NAMES[self.phase]}")
+            self.nodes, self.blobs = connect(specs, defined_in)
+            self.layers = [node.layer for node in self.nodes]
+            self.parameters = collect_parameters(self.layers)
+            plan_backward(self.nodes, spec.force_backward)
+
+        self.layer_dict = {layer.name: layer for layer in self.layers}
+        self.params = {layer.name: layer.blobs for layer in self.layers if layer.blobs}
+        self.inputs: list[str] = [name for s in specs if s.type == "Input" for name in s.top]
+        self.outputs = unread_tops(specs)
+        self.bottom_names: dict[str, list[str]] = {s.name: list(s.bottom) for s in specs}
+        self.top_names: dict[str, list[str]] = {s.name: top_names(s) for s in specs}
+        self.blob_loss_weights: dict[str, float] = {
+            name: weight
+            for node in self.nodes
+            for name, weight in zip(top_names(node.layer.spec), node.loss_weights, strict=True)
+        }
+
+    def forward(
+        self,
+        blobs: Iterable[str] | None = None,
+        start: str | None = None,
+        end: str | None = None,
+        **inputs: ArrayLike,
+    ) -> Arrays:
+        """Runs the layers from `start` to `end`, both included, after setting all inputs or none.
+
+        Returns live views of the outputs (or of `end`'s tops), and of the extra `blobs`.
+        """
+        first, last = self._position(start, 0), self._position(end, len(self.nodes) - 1)
+        wanted = self._named(
+            [*(self.outputs if end is None else self.top_names[end]), *(blobs or ())]
+        )
+        for blob, values in self._checked(inputs, self.inputs, "input"):
+            blob.data[...] = values
+        self.run_forward(first, last)
+        return {name: blob.data for name, blob in wanted.items()}
+
+    def backward(
+        self,
+        diffs: Iterable[str] | None = None,
+        start: str | None = None,
+        end: str | None = None,
+        **outputs: ArrayLike,
+    ) -> Arrays:
+        """Runs back from `start` to `end`, after setting the gradients of all outputs or none.
+
+        Returns live views of the inputs' gradients (or `end`'s bottoms'), and of the extra `diffs`.
+        """
+        last, first = self._position(start, len(self.nodes) - 1), self._position(end, 0)
+        wanted = self._named(
+            [*(self.inputs if end is None else self.bottom_names[end]), *(diffs or ())]
+        )
+        for blob, values in self._checked(outputs, self.outputs, "output"):
+            blob.diff[...] = values
+        self.run_backward(first, last)
+        return {name: blob.diff for name, blob in wanted.items()}
+
+    def run_forward(self, first: int = 0, last: int | None = None) -> float:
+        """Runs layers by position, and returns their loss."""
+        with np.errstate(all="ignore"):  # NaN and ∞ flow on as values; a solver stops at them.
+            nodes = self.nodes[first : None if last is None else last + 1]
+            return float(sum(node.forward() for node in nodes))
+
+    def run_backward(self, first: int = 0, last: int | None = None) -> None:
+        with np.errstate(all="ignore"):
+            for node in reversed(self.nodes[first : None if last is None else last + 1]):
+                node.backward()
+
+    def reshape(self) -> None:
+        """Carries a change in the inputs' shapes through the net. `forward` does so too."""
+        for node in self.nodes:
+            node.reshape()
+
+    def clear_param_diffs(self) -> None:
+        for parameter in self.parameters:
+            parameter.blob.grads.write().fill(0)
+
+    def copy_from(self, weights: StrPath, *, complete: bool = False) -> LoadReport:
+        """Loads the layers whose names match. With `complete`, all with weights must."""
+        return load_weights(self.layers, weights, complete=complete)
+
+    def share_with(self, other: "Net") -> None:
+        """Uses `other`'s weights from now on, in the layers whose names match."""
+        share_weights(self.layers, other.layers)
+
+    def save(self, path: StrPath, *, diffs: bool = False) -> None:
+        """Writes a .caffemodel."""
+        save_weights(self.name, self.layers, path, diffs=diffs)
+
+    def _position(self, layer_name: str | None, default: int) -> int:
+        names = [layer.name for layer in self.layers] if layer_name is not None else []
+        if layer_name is not None and layer_name not in names:
+            raise NetError(f"there is no layer '{layer_name}'{suggestion(layer_name, names)}")
+        return default if layer_name is None else names.index(layer_name)
+
+    def _named(self, names: Sequence[str]) -> dict[str, Blob]:
+        for name in names:
+            if name not in self.blobs:
+                raise NetError(f"there is no blob '{name}'{suggestion(name, self.blobs)}")
+        return {name: self.blobs[name] for name in names}
+
+    def _checked(
+        self, given: Mapping[str, ArrayLike], expected: list[str], kind: str
+    ) -> list[tuple[Blob, NDArray[Any]]]:
+        if given and set(given) != set(expected):
+            raise NetError(f"give arrays for all the {kind}s {expected} or none, not {list(given)}")
+        pairs = [(self.blobs[name], np.asarray(values)) for name, values in given.items()]
+        for name, (blob, values) in zip(given, pairs, strict=True):
+            # Broadcasting would hide a missing batch axis or a wrong number of channels.
+            if (
+                values.shape[:1] != blob.shape[:1]
+                or values.squeeze().shape != blob.data.squeeze().shape
+            ):
+                raise NetError(
+                    f"{kind} '{name}' has shape {blob.shape}, but its array has {values.shape}; "
+                    "reshape the blob to change its size"
+                )
+        return [(blob, values.reshape(blob.shape)) for blob, values in pairs]
+
+    def __repr__(self) -> str:
+        phase = pb.PHASE_NAMES[self.phase]
+        return f"<Net {self.name!r} {phase}: {len(self.layers)} layers, outputs {self.outputs}>"

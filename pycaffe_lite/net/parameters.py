@@ -1,0 +1,70 @@
+"""A net's distinct parameters: their sharing and their multipliers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pycaffe_lite.core.blob import Blob
+from pycaffe_lite.core.layer import Layer
+from pycaffe_lite.errors import NetError, locating
+from pycaffe_lite.schema import messages as pb
+
+
+@dataclass
+class Parameter:
+    blob: Blob
+    owner: Layer
+    spec: pb.ParamSpec
+    """Its multipliers, from every layer that shares it."""
+
+
+def collect_parameters(layers: Sequence[Layer]) -> list[Parameter]:
+    """Joins the blobs that share a name. The order is that of a solver's history."""
+    parameters: list[Parameter] = []
+    by_name: dict[str, Parameter] = {}
+    layer_names: set[str] = set()
+    for layer in layers:
+        with locating(layer):
+            if layer.blobs and layer.name in layer_names:
+                raise NetError("an earlier layer with weights has the same name")
+            if layer.blobs:
+                layer_names.add(layer.name)
+            for blob, spec in zip(layer.blobs, _param_specs(layer), strict=True):
+                blob.needs_grad = spec.lr_mult != 0
+                if spec.name in by_name:
+                    _share(by_name[spec.name], blob, spec)
+                    continue
+                parameters.append(Parameter(blob, layer, spec))
+                if spec.name:
+                    by_name[spec.name] = parameters[-1]
+    return parameters
+
+
+def _param_specs(layer: Layer) -> list[pb.ParamSpec]:
+    specs = [pb.copy_of(spec) for spec in layer.spec.param]
+    if len(specs) > len(layer.blobs):
+        raise NetError(f"it has {len(specs)} param blocks, but {len(layer.blobs)} blobs")
+    if not layer.learns and any(spec.HasField("lr_mult") and spec.lr_mult for spec in specs):
+        raise NetError("its blobs are statistics, so their lr_mult must be 0")
+    specs += [pb.ParamSpec() for _ in layer.blobs[len(specs) :]]
+    for spec in specs if not layer.learns else ():
+        spec.lr_mult = 0
+    return specs
+
+
+def _share(parameter: Parameter, blob: Blob, spec: pb.ParamSpec) -> None:
+    original = parameter.blob
+    permissive = pb.enum_name(spec, "share_mode") == "PERMISSIVE"
+    if blob.count != original.count or not (permissive or blob.shape == original.shape):
+        raise NetError(
+            f"shared param '{spec.name}' has shape {blob.shape} here, "
+            f"but {original.shape} in {parameter.owner}"
+        )
+    for multiplier in filter(spec.HasField, ("lr_mult", "decay_mult")):
+        value = getattr(spec, multiplier)
+        if parameter.spec.HasField(multiplier) and getattr(parameter.spec, multiplier) != value:
+            raise NetError(
+                f"shared param '{spec.name}' has another {multiplier} in an earlier layer"
+            )
+        setattr(parameter.spec, multiplier, value)
+    blob.values.share(original.values)
+    blob.grads.share(original.grads)

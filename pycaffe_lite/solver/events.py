@@ -1,0 +1,65 @@
+"""What a solver tells its listeners."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pycaffe_lite.net.evaluation import Output
+
+
+@dataclass(frozen=True)
+class Event:
+    iteration: int
+
+
+@dataclass(frozen=True)
+class Started(Event):
+    """`solve` has begun."""
+
+
+@dataclass(frozen=True)
+class Displayed(Event):
+    """`display` fell due."""
+
+    loss: float
+    outputs: list[Output]
+    rate: float
+    iterations: int
+    """How many have passed since the last display, in `seconds`."""
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Stepped(Event):
+    """The weights have been updated; `iteration` counts that update."""
+
+    loss: float
+
+
+@dataclass(frozen=True)
+class TestStarted(Event):
+    net_index: int
+
+
+@dataclass(frozen=True)
+class Tested(Event):
+    net_index: int
+    loss: float
+    outputs: list[Output]
+
+
+@dataclass(frozen=True)
+class Snapshotted(Event):
+    weights: Path
+    state: Path
+
+
+@dataclass(frozen=True)
+class FinalLoss(Event):
+    """The loss after the last update."""
+
+    loss: float
+
+
+@dataclass(frozen=True)
+class Finished(Event):
+    early: bool

@@ -1,0 +1,133 @@
+"""Saving a run as a .caffemodel and a .solverstate, and taking it up again."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+
+import numpy as np
+
+from pycaffe_lite.core.random import STREAM
+from pycaffe_lite.errors import FileError, SolverError, locating
+from pycaffe_lite.files import StrPath, reporting
+from pycaffe_lite.net import Net
+from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.schema.binary import decode_array, encode_array, read_message, write_message
+from pycaffe_lite.solver.rates import Schedule
+from pycaffe_lite.solver.update import Updater
+
+
+def snapshot_prefix(settings: pb.SolverParameter, solver_file: Path | None) -> str:
+    """Without a file name of its own, a snapshot takes the solver's."""
+    prefix: str = settings.snapshot_prefix
+    default = solver_file.with_suffix("") if solver_file else Path("solver")
+    if not prefix:
+        return str(default)
+    if prefix.endswith(("/", os.sep)) or Path(prefix).is_dir():
+        return str(Path(prefix, default.name))
+    return prefix
+
+
+@dataclass
+class Snapshots:
+    settings: pb.SolverParameter
+    prefix: str
+    nets: Sequence[Net]
+    """The training net, then the test nets."""
+    schedule: Schedule
+    updater: Updater
+
+    def check_writable(self) -> None:
+        """Better to learn of a bad folder before training than after."""
+        if pb.enum_name(self.settings, "snapshot_format") == "HDF5":
+            raise SolverError("HDF5 snapshots cannot be written yet; use BINARYPROTO")
+        folder = Path(self.prefix).parent
+        with reporting("write snapshots in", folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+
+    def save(self, iteration: int) -> tuple[Path, Path]:
+        self.check_writable()
+        for parameter in self.updater.parameters:
+            if not np.isfinite(parameter.blob.values.read_on_host()).all():
+                raise SolverError(
+                    f"{parameter.owner} has weights that are not finite at iteration {iteration}, "
+                    "so no snapshot was written"
+                )
+        stem = f"{self.prefix}_iter_{iteration}"
+        state = pb.SolverState(
+            iter=iteration,
+            learned_net=f"{stem}.caffemodel",
+            current_step=self.schedule.current_step,
+            type=self.settings.type,
+            unit_velocity=self.updater.unit_velocity,
+            random_stream=STREAM.save(),
+        )
+        for blob in self.updater.history:
+            encode_array(state.history.add(), blob.values.read_on_host())
+        for index, net in enumerate(self.nets):
+            for layer in net.layers:
+                if (progress := layer.save_progress()) is not None:
+                    progress.net, progress.layer = index, layer.name
+                    state.progress.append(progress)
+        # The weights go first: a state is never left without them.
+        self.nets[0].save(state.learned_net, diffs=self.settings.snapshot_diff)
+        write_message(f"{stem}.solverstate", state)
+        return Path(state.learned_net), Path(f"{stem}.solverstate")
+
+    def restore(self, path: StrPath) -> int:
+        """Returns the iteration."""
+        state = read_message(path, pb.SolverState(), "solverstate")
+        with locating(path):
+            history = self._checked_history(state)
+            if state.HasField("learned_net"):
+                self.nets[0].copy_from(_find_weights(state.learned_net, Path(path)), complete=True)
+            for blob, values in zip(self.updater.history, history, strict=True):
+                blob.values.assign(values)
+            self.schedule.current_step = state.current_step
+            self.updater.unit_velocity = state.unit_velocity
+            if not state.HasField("unit_velocity"):
+                self.updater.replay_unit_velocity(state.iter)
+            if state.HasField("random_stream"):
+                STREAM.restore(state.random_stream)
+            self._restore_progress(state.progress)
+        return int(state.iter)
+
+    def _checked_history(self, state: pb.SolverState) -> list[np.ndarray]:
+        if not state.HasField("iter") or min(state.iter, state.current_step) < 0:
+            raise FileError("it is not a solverstate")
+        rule, expected = self.settings.type, self.updater.history
+        if state.type not in ("", rule):
+            raise SolverError(f"it is a state of {state.type}, but the solver's type is {rule}")
+        if len(state.history) != len(expected):
+            raise SolverError(
+                f"it has {len(state.history)} history blobs, "
+                f"but {rule} on this net has {len(expected)}"
+            )
+        arrays = [decode_array(blob, "history") for blob in state.history]
+        for array, blob in zip(arrays, expected, strict=True):
+            if not array.fits(blob.shape):
+                raise SolverError(f"its history has shape {array.values.shape}, not {blob.shape}")
+            # Caffe's states name no type, but a sum of squares is never negative.
+            if rule in ("AdaGrad", "RMSProp", "AdaDelta") and (array.values < 0).any():
+                raise SolverError(f"its history is negative in places, so it is not {rule}'s")
+        return [array.values for array in arrays]
+
+    def _restore_progress(self, saved: Sequence[pb.LayerProgress]) -> None:
+        remaining = list(saved)
+        for index, net in enumerate(self.nets):
+            for layer in (layer for layer in net.layers if layer.save_progress() is not None):
+                matches = (p for p in remaining if (p.net, p.layer) == (index, layer.name))
+                if (progress := next(matches, None)) is not None:
+                    remaining.remove(progress)
+                    layer.restore_progress(progress)
+
+
+def _find_weights(learned_net: str, state_file: Path) -> Path:
+    """A pair is written side by side, so its partner comes first, even after both have moved."""
+    beside = state_file.parent / PureWindowsPath(learned_net).name
+    for place in (beside, Path(learned_net)):
+        if place.is_file():
+            return place
+    raise FileError(f"its weights are missing: there is no {beside} or {learned_net}")

@@ -1,0 +1,166 @@
+"""The training loop."""
+
+from collections import deque
+from collections.abc import Callable
+from math import isfinite
+from pathlib import Path
+from time import perf_counter
+
+from pycaffe_lite.core.random import set_random_seed
+from pycaffe_lite.errors import SolverError, locating
+from pycaffe_lite.files import StrPath, locate
+from pycaffe_lite.net.evaluation import Evaluation, read_outputs
+from pycaffe_lite.net.weights import LoadReport
+from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.schema.text import read_solver
+from pycaffe_lite.solver import events
+from pycaffe_lite.solver.nets import build_nets
+from pycaffe_lite.solver.rates import Schedule
+from pycaffe_lite.solver.snapshots import Snapshots, snapshot_prefix
+from pycaffe_lite.solver.update import Updater, check_update_settings
+
+
+def get_solver(path: StrPath) -> "Solver":
+    """The solver that a prototxt describes."""
+    return Solver(read_solver(path), Path(path))
+
+
+class Solver:
+    """Trains `net` as `param` says. Paths in `param` may be relative to `defined_in`."""
+
+    def __init__(self, param: pb.SolverParameter, defined_in: Path | None = None) -> None:
+        self.param = param
+        with locating(defined_in):
+            _check_counts(param)
+            check_update_settings(param)
+            self._schedule = Schedule(param)
+        if param.random_seed >= 0:
+            set_random_seed(param.random_seed)
+        self.net, self.test_nets = build_nets(param, defined_in)
+        self.loaded: dict[Path, LoadReport] = {}
+        """What each of the `weights` files gave the training net."""
+        for entry in param.weights:
+            for name in filter(None, map(str.strip, entry.split(","))):
+                self._load(locate(name, defined_in))
+
+        self.iter = 0
+        """The number of finished updates."""
+        self.listeners: list[Callable[[events.Event], None]] = []
+        self._updater = Updater(param, self.net.parameters)
+        prefix, nets = snapshot_prefix(param, defined_in), [self.net, *self.test_nets]
+        self._snapshots = Snapshots(param, prefix, nets, self._schedule, self._updater)
+        self._losses: deque[float] = deque()
+        self._last_display = (0, perf_counter())
+        self._stop_requested = self._snapshot_requested = False
+
+    def step(self, iterations: int) -> None:
+        """Runs that many updates, with the tests and snapshots that fall due."""
+        p, end = self.param, self.iter + iterations
+        self._losses = deque(maxlen=p.average_loss)
+        self._last_display = (self.iter, perf_counter())
+        while self.iter < end and not self._stop_requested:
+            if self._due(p.test_interval) and (self.iter or p.test_initialization):
+                self.test_all()
+                if self._stop_requested:
+                    break
+            self._iterate()
+            if self._due(p.snapshot) or self._snapshot_requested:
+                self.snapshot()
+
+    def solve(self, resume_file: StrPath | None = None) -> None:
+        """Trains up to `max_iter`, then takes the last snapshot and runs the last test."""
+        p, self._stop_requested = self.param, False
+        if resume_file is not None:
+            self.restore(resume_file)
+        if p.snapshot or p.snapshot_after_train:
+            self._snapshots.check_writable()
+        self._emit(events.Started(self.iter))
+        start = self.iter
+        self.step(p.max_iter - self.iter)
+        just_saved = self._due(p.snapshot) and self.iter > start
+        if p.snapshot_after_train and not just_saved:
+            self.snapshot()
+        if not self._stop_requested and self._due(p.display):
+            self._emit(events.FinalLoss(self.iter, self._smoothed(self.net.run_forward())))
+        if not self._stop_requested and self._due(p.test_interval):
+            self.test_all()
+        self._emit(events.Finished(self.iter, early=self._stop_requested))
+        self._stop_requested = False
+
+    def test_all(self) -> None:
+        """Runs each test net for its `test_iter` batches, from where it last stopped."""
+        for index, net in enumerate(self.test_nets):
+            self._emit(events.TestStarted(self.iter, index))
+            evaluation = Evaluation(net)
+            for _ in range(self.param.test_iter[index]):
+                if self._stop_requested:
+                    return
+                evaluation.run_batch()
+            self._emit(events.Tested(self.iter, index, evaluation.loss, evaluation.outputs))
+
+    def snapshot(self) -> tuple[Path, Path]:
+        """Writes the weights and the state, and returns their paths."""
+        self._snapshot_requested = False
+        weights, state = self._snapshots.save(self.iter)
+        self._emit(events.Snapshotted(self.iter, weights, state))
+        return weights, state
+
+    def restore(self, state_file: StrPath) -> None:
+        self.iter = self._snapshots.restore(state_file)
+
+    def request_stop(self) -> None:
+        """Ends `solve` after this iteration. Safe in a signal handler or a listener."""
+        self._stop_requested = True
+
+    def request_snapshot(self) -> None:
+        """Takes a snapshot after this iteration. Safe in a signal handler or a listener."""
+        self._snapshot_requested = True
+
+    def _iterate(self) -> None:
+        self.net.clear_param_diffs()
+        loss = 0.0
+        for _ in range(self.param.iter_size):
+            loss += self.net.run_forward() / self.param.iter_size
+            self.net.run_backward()
+        if not isfinite(loss):
+            raise SolverError(
+                f"the loss is {loss} at iteration {self.iter}; "
+                "check the data, or try a lower base_lr or clip_gradients"
+            )
+        loss, rate = self._smoothed(loss), self._schedule.advance(self.iter)
+        if self._due(self.param.display):
+            (since, then), now = self._last_display, perf_counter()
+            self._last_display = (self.iter, now)
+            outputs = read_outputs(self.net)
+            self._emit(
+                events.Displayed(self.iter, loss, outputs, rate, self.iter - since, now - then)
+            )
+        self._updater.apply(rate, self.iter)
+        self.iter += 1
+        self._emit(events.Stepped(self.iter, loss))
+
+    def _load(self, weights: Path) -> None:
+        self.loaded[weights] = report = self.net.copy_from(weights)
+        for net in self.test_nets:
+            if not net.params.keys().isdisjoint(report.ignored):  # Layers of its own.
+                net.copy_from(weights)
+
+    def _smoothed(self, loss: float) -> float:
+        self._losses.append(loss)
+        return sum(self._losses) / len(self._losses)
+
+    def _due(self, interval: int) -> bool:
+        return interval > 0 and self.iter % interval == 0
+
+    def _emit(self, event: events.Event) -> None:
+        for listener in self.listeners:
+            listener(event)
+
+    def __repr__(self) -> str:
+        return f"<Solver {self.param.type} on {self.net.name!r}, at iteration {self.iter}>"
+
+
+def _check_counts(p: pb.SolverParameter) -> None:
+    for field in ("iter_size", "average_loss"):
+        if getattr(p, field) < 1:
+            raise SolverError(f"{field} must be at least 1, not {getattr(p, field)}")

@@ -1,0 +1,5 @@
+import sys
+
+from pycaffe_lite.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""The `pycaffe-lite` command: arguments, logs and progress."""

@@ -1,0 +1,49 @@
+# Every target sets up what it needs in .venv. Python 3.11 or later is all it takes.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+CAFFE_PREFIX ?= $(CURDIR)/.caffe
+
+.PHONY: demo test lint parity schema recordings benchmark caffe
+
+demo: $(VENV)/installed
+	$(BIN)/pycaffe-lite demo
+
+test: $(VENV)/installed-dev
+	$(BIN)/pytest $(PYTEST_FLAGS)
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# All the tests, with the live comparisons against real Caffe. Needs micromamba.
+parity: caffe
+	CAFFE_PREFIX=$(CAFFE_PREFIX) $(MAKE) test
+
+recordings: caffe $(VENV)/installed-dev
+	CAFFE_PREFIX=$(CAFFE_PREFIX) $(BIN)/python -m tests.parity.record
+
+benchmark: caffe $(VENV)/installed
+	$(BIN)/pip install --quiet torch==2.13.0
+	CAFFE_PREFIX=$(CAFFE_PREFIX) $(BIN)/python benchmarks/lenet.py
+
+schema: $(VENV)/installed-dev
+	$(BIN)/python -m grpc_tools.protoc --proto_path=proto \
+		--descriptor_set_out=pycaffe_lite/schema/caffe.binpb caffe.proto weights.proto
+
+caffe:
+	tools/install-caffe $(CAFFE_PREFIX)
+
+$(BIN)/pip:
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@ $(VENV)/installed

@@ -1,0 +1,38 @@
+"""Real Caffe, as a subprocess in the working folder."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+
+PROBES = Path(__file__).with_name("probes.py")
+
+
+class RealCaffe:
+    def __init__(self, prefix):
+        self.prefix = prefix
+
+    def run(self, program, *args, **environment):
+        """Returns its log."""
+        command = [self.prefix / "bin" / program, *map(str, args)]
+        environment = {**os.environ, "PYTHONPATH": "", "OPENBLAS_NUM_THREADS": "1", **environment}
+        done = subprocess.run(command, capture_output=True, text=True, env=environment)
+        assert done.returncode == 0, f"{done.stdout.splitlines()[-1:]}\n{done.stderr[-1000:]}"
+        return done.stderr
+
+    def probe(self, cases, save_as="results.npz"):
+        Path("cases.json").write_text(json.dumps(cases))
+        self.run("python", PROBES, "cases.json", save_as, GLOG_minloglevel="2")
+        return read_results(save_as)
+
+
+def read_results(path):
+    """Each case, with what real Caffe made of it."""
+    with np.load(path) as stored:
+        pairs = [(case, {}) for case in json.loads(str(stored["cases"]))]
+        for key in stored.keys() - {"cases"}:
+            number, name = key.split("|", 1)
+            pairs[int(number)][1][name] = stored[key]
+    return pairs

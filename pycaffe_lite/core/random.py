@@ -23,8 +23,8 @@ class RandomStream:
     def uniform(self, count: int, low: float, high: float) -> NDArray[np.float32]:
         """Both ends included."""
         start, end = np.float32(low), np.nextafter(np.float32(high), np.float32(np.inf))
-        values: NDArray[np.float32] = self.words(count).astype(np.float32)
-        values = values / _WORDS * (end - start) + start
+        fractions = self.words(count).astype(np.float32) / _WORDS
+        values: NDArray[np.float32] = fractions * (end - start) + start
         # Rounding can land on `end`. Such a draw is dropped, which shifts all the later ones.
         if len(kept := values[values < end]) < count:
             return np.concatenate([kept, self.uniform(count - len(kept), low, high)])

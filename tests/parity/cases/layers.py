@@ -2,6 +2,8 @@
 
 from tests.parity.building import flag, one_layer, shape
 
+CHECK_GRADIENTS = True
+
 
 def convolution(r):
     space, group, axis = (

@@ -1,0 +1,24 @@
+from pathlib import Path
+
+import pytest
+
+from pycaffe_lite.errors import FileError
+from pycaffe_lite.files import locate, staged
+from tests.support import write
+
+
+def test_a_failed_write_leaves_the_earlier_file_and_nothing_else():
+    write("folder/file", "earlier")
+    with pytest.raises(FileError, match="cannot write folder/file: No space"):  # noqa: SIM117
+        with staged("folder/file") as draft:
+            draft.write_text("half")
+            raise OSError(28, "No space left on device")
+    assert [path.read_text() for path in Path("folder").iterdir()] == ["earlier"]
+
+
+def test_the_working_folder_comes_before_the_naming_files():
+    naming, beside = write("model/solver", ""), write("model/net", "")
+    assert locate("net", naming) == beside
+    assert write("net", "") == locate("net", naming)
+    with pytest.raises(FileError, match=r"cannot find 'gone': there is no .*gone or .*model/gone"):
+        locate("gone", naming)

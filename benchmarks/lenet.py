@@ -41,12 +41,7 @@ def contestants(iterations):
 def measure(command, environment):
     """Milliseconds per iteration, and peak resident megabytes."""
     command, environment = list(map(str, command)), {**os.environ, **environment}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{' '.join(command)} failed")
-    return 1000 * float(output), usage.ru_maxrss / 1024
+    return tuple(map(float, subprocess.check_output(command, env=environment).split()))
 
 
 def prepare(mnist_folder):

@@ -1,4 +1,4 @@
-"""Prints seconds per LeNet iteration in eager PyTorch: channels-last, fused SGD, data in memory.
+"""Times LeNet iterations in eager PyTorch: channels-last, fused SGD, data in memory.
 
 Usage: time_torch.py THREADS ITERATIONS
 """
@@ -7,6 +7,7 @@ import sys
 from time import perf_counter
 
 import torch
+from reporting import report
 from torch import nn
 
 torch.set_num_threads(int(sys.argv[1]))
@@ -30,4 +31,4 @@ def train(steps):
 train(iterations // 5)
 start = perf_counter()
 train(iterations)
-print((perf_counter() - start) / iterations)
+report(perf_counter() - start, iterations)

@@ -4,20 +4,15 @@ import argparse
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from importlib import import_module
+from pkgutil import iter_modules
+from types import ModuleType
 
 from pycaffe_lite import __version__
-from pycaffe_lite.cli import data, demo, export, test, time, train
+from pycaffe_lite.cli import commands, tools
 from pycaffe_lite.errors import CaffeError
 
-_COMMANDS = {
-    "train": train,
-    "test": test,
-    "time": time,
-    "export": export,
-    "data": data,
-    "demo": demo,
-}
 _INTERRUPTED = 130
 
 
@@ -48,10 +43,16 @@ def _parser() -> argparse.ArgumentParser:
         epilog="Flags take one dash or two, and a space or = before their value.",
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, module in _COMMANDS.items():
+    choices = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, module in _command_modules():
         summary = module.__doc__
-        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        command = choices.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         module.add_arguments(command)
         command.set_defaults(run=module.run)
     return parser
+
+
+def _command_modules() -> Iterator[tuple[str, ModuleType]]:
+    for package in (commands, tools):
+        for found in iter_modules(package.__path__):
+            yield found.name, import_module(f"{package.__name__}.{found.name}")

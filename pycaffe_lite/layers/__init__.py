@@ -1,27 +1,7 @@
 """One class for each layer type, one module for each family. Importing a module registers it."""
 
-from pycaffe_lite.layers import (
-    accuracy,
-    activations,
-    convolution,
-    dense,
-    losses,
-    normalization,
-    pooling,
-    routing,
-    softmax,
-    sources,
-)
+from importlib import import_module
+from pkgutil import iter_modules
 
-__all__ = [
-    "accuracy",
-    "activations",
-    "convolution",
-    "dense",
-    "losses",
-    "normalization",
-    "pooling",
-    "routing",
-    "softmax",
-    "sources",
-]
+for _module in iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")

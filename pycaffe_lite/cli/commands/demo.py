@@ -57,7 +57,7 @@ def run(args: Namespace) -> None:
 
 def _models() -> Path:
     """A wheel has the models inside the package; a checkout has them beside it."""
-    package = Path(__file__).parents[1]
+    package = Path(__file__).parents[2]
     return package / "models" if (package / "models").is_dir() else package.parent / "models"
 
 

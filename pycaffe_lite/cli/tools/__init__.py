@@ -1,0 +1,1 @@
+"""Caffe's separate tools, as commands with their own names and arguments."""

@@ -8,6 +8,15 @@ def shape(r, axes, low=1, high=5):
     return (r.randint(2, 3), *(r.randint(low, high) for _ in range(axes - 1)))
 
 
+def any_axis(r, shape):
+    """Counted from either end."""
+    return r.randrange(-len(shape), len(shape))
+
+
+def resized(shape, axis, size):
+    return [size if i == axis % len(shape) else n for i, n in enumerate(shape)]
+
+
 def flag(r):
     return r.choice(["true", "false"])
 

@@ -4,17 +4,27 @@ from collections.abc import Sequence
 
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.reference.channels import ChannelKernels
+from pycaffe_lite.backends.reference.lrn import LRNKernels
 from pycaffe_lite.backends.reference.pooling import PoolingKernels
 from pycaffe_lite.backends.reference.products import ProductKernels
 from pycaffe_lite.backends.update_step import UpdateStep
 
 
-class Backend(ProductKernels, PoolingKernels, ChannelKernels):
+class Backend(ProductKernels, PoolingKernels, ChannelKernels, LRNKernels):
     def relu(self, x: Array, y: Array, slope: float) -> None:
         y[...] = self.xp.maximum(x, 0) + slope * self.xp.minimum(x, 0)
 
     def relu_grad(self, x: Array, dy: Array, dx: Array, slope: float) -> None:
         dx[...] = self.xp.where(x > 0, dy, slope * dy)
+
+    def weighted_sum(self, terms: Sequence[Array], weights: Sequence[float], y: Array) -> None:
+        """y = Σ weight · term. y may be the first term."""
+        scaled = (x if w == 1 else w * x for x, w in zip(terms, weights, strict=True))
+        total = next(scaled)
+        for term in scaled:
+            total = self.xp.add(total, term, out=y)
+        if len(terms) == 1:
+            y[...] = total
 
     def sum_of_squares(self, x: Array) -> Array:
         """In float64: the gradients that need clipping are those whose squares overflow."""

@@ -54,8 +54,9 @@ def log_event(solver: Solver, event: events.Event) -> None:
             for number, line in enumerate(output_lines(event.outputs)):
                 log(f"    Test net output #{number}: {line}")
         case events.Snapshotted():
-            log(f"Snapshotting to binary proto file {event.weights}")
-            log(f"Snapshotting solver state to binary proto file {event.state}")
+            kind = "HDF5" if event.weights.suffix == ".h5" else "binary proto"
+            log(f"Snapshotting to {kind} file {event.weights}")
+            log(f"Snapshotting solver state to {kind} file {event.state}")
         case events.FinalLoss():
             log(f"{at}, loss = {event.loss:g}")
         case events.Finished():

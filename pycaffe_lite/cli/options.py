@@ -12,6 +12,12 @@ def comma_list(text: str) -> list[str]:
     return [item.strip() for item in text.split(",") if item.strip()]
 
 
+def file_list(text: str) -> list[str]:
+    if not (names := comma_list(text)):
+        raise ArgumentTypeError("it names no file")
+    return names
+
+
 def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise ArgumentTypeError(f"'{text}' is not a whole number above 0")
@@ -26,14 +32,25 @@ def add_state_arguments(parser: ArgumentParser) -> None:
 def add_model_arguments(parser: ArgumentParser, *, weights: bool) -> None:
     parser.add_argument("--model", required=True, metavar="FILE", help="the net's prototxt")
     if weights:
-        parser.add_argument("--weights", required=True, metavar="FILE", help="its .caffemodel")
+        parser.add_argument(
+            "--weights",
+            required=True,
+            type=file_list,
+            metavar="FILES",
+            help="its .caffemodel files, comma-separated",
+        )
     add_state_arguments(parser)
+
+
+def add_conversion_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("input", metavar="OLD_FILE")
+    parser.add_argument("output", metavar="NEW_FILE")
 
 
 def load_net(args: Namespace, phase: int) -> Net:
     net = Net(args.model, phase, args.level, args.stage)
     if "weights" in args:
-        net.copy_from(args.weights, complete=True)
+        net.copy_from(*args.weights, complete=True)
     return net
 
 

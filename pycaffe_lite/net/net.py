@@ -14,7 +14,13 @@ from pycaffe_lite.net.filtering import active_layers
 from pycaffe_lite.net.gradients import plan_backward
 from pycaffe_lite.net.parameters import collect_parameters
 from pycaffe_lite.net.splits import top_names, with_splits
-from pycaffe_lite.net.weights import LoadReport, load_weights, save_weights, share_weights
+from pycaffe_lite.net.weights import (
+    LoadReport,
+    load_weights,
+    save_hdf5_weights,
+    save_weights,
+    share_weights,
+)
 from pycaffe_lite.net.wiring import connect, unread_tops
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.text import read_net
@@ -138,9 +144,14 @@ class Net:
         for parameter in self.parameters:
             parameter.blob.grads.write().fill(0)
 
-    def copy_from(self, weights: StrPath, *, complete: bool = False) -> LoadReport:
-        """Loads the layers whose names match. With `complete`, all with weights must."""
+    def copy_from(self, *weights: StrPath, complete: bool = False) -> LoadReport:
+        """Loads the layers whose names match. With `complete`, all with weights must.
+
+        The files may be .caffemodel or HDF5, and later ones override earlier ones.
+        """
         return load_weights(self.layers, weights, complete=complete)
+
+    load_hdf5 = copy_from
 
     def share_with(self, other: "Net") -> None:
         """Uses `other`'s weights from now on, in the layers whose names match."""
@@ -149,6 +160,9 @@ class Net:
     def save(self, path: StrPath, *, diffs: bool = False) -> None:
         """Writes a .caffemodel."""
         save_weights(self.name, self.layers, path, diffs=diffs)
+
+    def save_hdf5(self, path: StrPath, *, diffs: bool = False) -> None:
+        save_hdf5_weights(self.layers, path, diffs=diffs)
 
     def _position(self, layer_name: str | None, default: int) -> int:
         names = [layer.name for layer in self.layers] if layer_name is not None else []

@@ -1,5 +1,6 @@
 """Loading, sharing and saving a net's weights. Layers are matched by name."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,8 +8,8 @@ from pycaffe_lite.backends.arrays import Shape
 from pycaffe_lite.core.layer import Layer
 from pycaffe_lite.errors import WeightsError
 from pycaffe_lite.files import StrPath
+from pycaffe_lite.schema import binary, hdf5
 from pycaffe_lite.schema import messages as pb
-from pycaffe_lite.schema.binary import encode_array, read_weights, write_message
 
 
 @dataclass(frozen=True)
@@ -22,36 +23,54 @@ class LoadReport:
     """In the file but not in the net."""
 
 
-def load_weights(layers: Sequence[Layer], path: StrPath, *, complete: bool = False) -> LoadReport:
-    """Changes nothing unless all that matches fits. With `complete`, every layer must match."""
-    stored = read_weights(path)
-    if not stored:
-        raise WeightsError(f"{path} holds no layers: it is empty, or not a caffemodel")
-    sources = {name: arrays for name, arrays in stored if arrays}
-    targets = {layer.name: layer for layer in layers if layer.blobs}
-    copied = [name for name in targets if name in sources]
-    for name in copied:
-        blobs, arrays = targets[name].blobs, sources[name]
-        if len(arrays) != len(blobs) or not all(
-            array.fits(blob.shape) for array, blob in zip(arrays, blobs, strict=True)
-        ):
-            raise _mismatch(targets[name], [array.values.shape for array in arrays], str(path))
+def load_weights(
+    layers: Sequence[Layer], paths: Sequence[StrPath], *, complete: bool = False
+) -> LoadReport:
+    """Changes nothing unless all that matches fits. With `complete`, every layer must match.
 
-    loaded = {id(blob.values.storage) for name in copied for blob in targets[name].blobs}
+    Where several files have a layer, the last one's weights stand.
+    """
+    targets = {layer.name: layer for layer in layers if layer.blobs}
+    stored = [item for path in paths for item in _fitting_weights(targets, path).items()]
+    sources = dict(stored)
+    copied = [name for name in targets if name in sources]
+    pairs = [
+        (targets[name].blobs[position], array)
+        for name, arrays in stored
+        if name in targets
+        for position, array in arrays.items()
+    ]
+    loaded = {blob.values.storage for blob, _ in pairs}
     unloaded = [
         name
         for name, layer in targets.items()
-        if any(id(blob.values.storage) not in loaded for blob in layer.blobs)
+        if any(blob.values.storage not in loaded for blob in layer.blobs)
     ]
     if unloaded and (complete or not copied):
         raise WeightsError(
-            f"{path} has no weights for {_listed(unloaded)}; "
+            f"{','.join(map(str, paths))} has no weights for {_listed(unloaded)}; "
             f"it has them for {_listed(list(sources))}"
         )
-    for name in copied:
-        for blob, array in zip(targets[name].blobs, sources[name], strict=True):
-            blob.values.assign(array.values)
+    for blob, array in pairs:
+        blob.values.assign(array.values)
     return LoadReport(copied, unloaded, [name for name in sources if name not in targets])
+
+
+def _fitting_weights(targets: dict[str, Layer], path: StrPath) -> binary.StoredWeights:
+    stored = hdf5.read_weights(path) if hdf5.is_hdf5(path) else binary.read_weights(path)
+    if not stored:
+        raise WeightsError(f"{path} holds no layers: it is empty, or not a caffemodel")
+    users = Counter(blob.values.storage for layer in targets.values() for blob in layer.blobs)
+    for name, layer in targets.items():
+        if not (arrays := stored.get(name)):
+            continue
+        # A shared blob may be stored under another of its layers.
+        if not arrays.keys() <= set(range(len(layer.blobs))) or not all(
+            arrays[i].fits(blob.shape) if i in arrays else users[blob.values.storage] > 1
+            for i, blob in enumerate(layer.blobs)
+        ):
+            raise _mismatch(layer, [array.values.shape for array in arrays.values()], str(path))
+    return {name: arrays for name, arrays in stored.items() if arrays}
 
 
 def share_weights(layers: Sequence[Layer], owners: Sequence[Layer]) -> None:
@@ -78,8 +97,16 @@ def save_weights(name: str, layers: Sequence[Layer], path: StrPath, *, diffs: bo
         del stored[:]
         for blob in layer.blobs:
             diff = blob.grads.read_on_host() if diffs else None
-            encode_array(stored.add(), blob.values.read_on_host(), diff)
-    write_message(path, net)
+            binary.encode_array(stored.add(), blob.values.read_on_host(), diff)
+    binary.write_message(path, net)
+
+
+def save_hdf5_weights(layers: Sequence[Layer], path: StrPath, *, diffs: bool = False) -> None:
+    data = [(x.name, [blob.values.read_on_host() for blob in x.blobs]) for x in layers]
+    sections = {"data": data}
+    if diffs:
+        sections["diff"] = [(x.name, [b.grads.read_on_host() for b in x.blobs]) for x in layers]
+    hdf5.write_weights(path, sections)
 
 
 def _mismatch(layer: Layer, shapes: list[Shape], source: str) -> WeightsError:

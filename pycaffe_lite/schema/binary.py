@@ -11,6 +11,10 @@ from numpy.typing import NDArray
 from pycaffe_lite.errors import FileError
 from pycaffe_lite.files import MAX_FILE_BYTES, StrPath, read_bytes, write_bytes
 from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.schema.upgrade import upgrade_net
+
+# By NVIDIA's codes.
+_RAW_TYPES = {0: "<f8", 1: "<f4", 2: "<f2"}
 
 
 @dataclass(frozen=True)
@@ -25,12 +29,25 @@ class StoredArray:
         return self.values.shape == leading_ones + shape
 
 
+StoredWeights = dict[str, dict[int, StoredArray]]
+"""Each layer's arrays, by its name and their positions."""
+
+
 def read_message(path: StrPath, message: Any, kind: str) -> Any:
     try:
         message.ParseFromString(read_bytes(path))
     except DecodeError:
         raise FileError(f"{path} is not a {kind}, or is damaged or cut short") from None
     return message
+
+
+def read_binary_net(path: StrPath) -> pb.NetParameter:
+    """A .caffemodel with all its settings, upgraded."""
+    net = read_message(path, pb.NetParameter(), "caffemodel")
+    upgrade_net(net, str(path))
+    if not net.layer or not net.IsInitialized():
+        raise FileError(f"{path} is empty, or not a caffemodel in BVLC Caffe's schema")
+    return net
 
 
 def write_message(path: StrPath, message: Any) -> None:
@@ -43,10 +60,19 @@ def write_message(path: StrPath, message: Any) -> None:
 def decode_array(blob: pb.BlobProto, origin: str) -> StoredArray:
     padded = any(blob.HasField(axis) for axis in ("num", "channels", "height", "width"))
     shape = (blob.num, blob.channels, blob.height, blob.width) if padded else tuple(blob.shape.dim)
-    numbers = blob.double_data or blob.data
+    numbers = blob.double_data or blob.data or _raw_numbers(blob, origin)
     if len(numbers) != prod(shape) or min(shape, default=0) < 0:
         raise FileError(f"{origin}: a blob of shape {shape} holds {len(numbers)} values")
     return StoredArray(np.asarray(numbers, np.float32).reshape(shape), padded)
+
+
+def _raw_numbers(blob: pb.BlobProto, origin: str) -> NDArray[Any]:
+    """NVIDIA's Caffe keeps the values in fields that BlobProto carries along unread."""
+    raw = pb.RawBlob.FromString(blob.SerializeToString())
+    if raw.raw_data_type not in _RAW_TYPES:
+        raise FileError(f"{origin}: a blob's raw_data holds no floating-point numbers")
+    content, dtype = raw.raw_data, np.dtype(_RAW_TYPES[raw.raw_data_type])
+    return np.frombuffer(content, dtype, len(content) // dtype.itemsize)
 
 
 def encode_array(blob: pb.BlobProto, data: NDArray[Any], diff: NDArray[Any] | None = None) -> None:
@@ -58,11 +84,11 @@ def encode_array(blob: pb.BlobProto, data: NDArray[Any], diff: NDArray[Any] | No
     blob.MergeFromString(packed.SerializeToString())
 
 
-def read_weights(path: StrPath) -> list[tuple[str, list[StoredArray]]]:
-    """Each layer's name and arrays, from a .caffemodel of any age."""
+def read_weights(path: StrPath) -> StoredWeights:
+    """From a .caffemodel of any age."""
     net = read_message(path, pb.StoredNet(), "caffemodel")
-    layers = [*net.layer, *(old.layer if old.HasField("layer") else old for old in net.layers)]
-    return [
-        (layer.name, [decode_array(blob, f"{path}: layer '{layer.name}'") for blob in layer.blobs])
-        for layer in layers
-    ]
+    weights: StoredWeights = {}
+    for layer in [*net.layer, *(old.layer if old.HasField("layer") else old for old in net.layers)]:
+        arrays = (decode_array(blob, f"{path}: layer '{layer.name}'") for blob in layer.blobs)
+        weights[layer.name] = dict(enumerate(arrays)) or weights.get(layer.name, {})
+    return weights

@@ -6,7 +6,7 @@ from typing import Any
 from google.protobuf import text_format
 
 from pycaffe_lite.errors import FileError, suggestion
-from pycaffe_lite.files import StrPath, read_text
+from pycaffe_lite.files import StrPath, read_text, write_bytes
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.upgrade import upgrade_net, upgrade_solver
 
@@ -24,6 +24,10 @@ def read_solver(path: StrPath) -> pb.SolverParameter:
     spec = parse_file(path, pb.SolverParameter())
     upgrade_solver(spec, str(path))
     return spec
+
+
+def write_prototxt(path: StrPath, message: Any) -> None:
+    write_bytes(path, text_format.MessageToString(message).encode())
 
 
 def parse_file(path: StrPath, message: Any) -> Any:

@@ -1,14 +1,19 @@
 """Rewrites old spellings in nets and solvers as today's."""
 
-from pycaffe_lite.errors import FileError
+from pycaffe_lite.errors import FileError, locating
 from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.schema.old_layers import upgraded_layers
 
 _SOLVER_TYPES = ("SGD", "Nesterov", "AdaGrad", "RMSProp", "AdaDelta", "Adam")
 
 
 def upgrade_net(net: pb.NetParameter, origin: str) -> None:
     if net.layers:
-        raise FileError(f"{origin}: nets in the old `layers` format cannot be read yet")
+        if net.layer:
+            raise FileError(f"{origin}: give all layers as `layer` or as the older `layers`")
+        with locating(origin):
+            net.layer.extend(upgraded_layers(net.layers))
+        net.ClearField("layers")
     _upgrade_inputs(net, origin)
     for layer in net.layer:
         # Old nets list BatchNorm's three statistics as if they were learned.

@@ -12,6 +12,7 @@ from pycaffe_lite.core.random import STREAM
 from pycaffe_lite.errors import FileError, SolverError, locating
 from pycaffe_lite.files import StrPath, reporting
 from pycaffe_lite.net import Net
+from pycaffe_lite.schema import hdf5
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.binary import decode_array, encode_array, read_message, write_message
 from pycaffe_lite.solver.rates import Schedule
@@ -40,8 +41,6 @@ class Snapshots:
 
     def check_writable(self) -> None:
         """Better to learn of a bad folder before training than after."""
-        if pb.enum_name(self.settings, "snapshot_format") == "HDF5":
-            raise SolverError("HDF5 snapshots cannot be written yet; use BINARYPROTO")
         folder = Path(self.prefix).parent
         with reporting("write snapshots in", folder):
             folder.mkdir(parents=True, exist_ok=True)
@@ -55,10 +54,14 @@ class Snapshots:
                     f"{parameter.owner} has weights that are not finite at iteration {iteration}, "
                     "so no snapshot was written"
                 )
-        stem = f"{self.prefix}_iter_{iteration}"
+        as_hdf5 = pb.enum_name(self.settings, "snapshot_format") == "HDF5"
+        weights_file, state_file = (
+            f"{self.prefix}_iter_{iteration}.{kind}{'.h5' * as_hdf5}"
+            for kind in ("caffemodel", "solverstate")
+        )
         state = pb.SolverState(
             iter=iteration,
-            learned_net=f"{stem}.caffemodel",
+            learned_net=weights_file,
             current_step=self.schedule.current_step,
             type=self.settings.type,
             unit_velocity=self.updater.unit_velocity,
@@ -72,13 +75,17 @@ class Snapshots:
                     progress.net, progress.layer = index, layer.name
                     state.progress.append(progress)
         # The weights go first: a state is never left without them.
-        self.nets[0].save(state.learned_net, diffs=self.settings.snapshot_diff)
-        write_message(f"{stem}.solverstate", state)
-        return Path(state.learned_net), Path(f"{stem}.solverstate")
+        save_weights = self.nets[0].save_hdf5 if as_hdf5 else self.nets[0].save
+        save_weights(weights_file, diffs=self.settings.snapshot_diff)
+        (hdf5.write_state if as_hdf5 else write_message)(state_file, state)
+        return Path(weights_file), Path(state_file)
 
     def restore(self, path: StrPath) -> int:
         """Returns the iteration."""
-        state = read_message(path, pb.SolverState(), "solverstate")
+        if hdf5.is_hdf5(path):
+            state = hdf5.read_state(path)
+        else:
+            state = read_message(path, pb.SolverState(), "solverstate")
         with locating(path):
             history = self._checked_history(state)
             if state.HasField("learned_net"):

@@ -1,12 +1,13 @@
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
 import pycaffe_lite as caffe
 from pycaffe_lite.schema import messages as pb
-from pycaffe_lite.schema.binary import write_message
-from tests.support import dense, inputs, make_net, weights_of
+from pycaffe_lite.schema.binary import read_weights, write_message
+from tests.support import dense, inputs, layer, make_net, weights_of
 
 BODY = inputs(x=(1, 3)) + dense("x", "a", 2)
 
@@ -66,3 +67,63 @@ def test_a_forks_fields_are_skipped_undecoded():
     stored.layer[1].MergeFromString(b"\xd2\x06\x02\xff\xff")  # Field 106, as no message at all.
     write_message("w.caffemodel", stored)
     np.testing.assert_equal(weights_of(make_net(BODY, weights="w.caffemodel")), weights_of(source))
+
+
+@pytest.mark.parametrize(("code", "dtype"), [(0, "<f8"), (1, "<f4"), (2, "<f2")])
+def test_nvidias_raw_blobs_load(code, dtype):
+    arrays = [np.arange(6).reshape(2, 3) / 4, np.array([-7, 8])]
+    blobs = [pb.BlobProto(shape={"dim": array.shape}) for array in arrays]
+    for blob, array in zip(blobs, arrays, strict=True):
+        raw = array.astype(dtype).tobytes()
+        blob.MergeFromString(bytes([10 << 3, code, 12 << 3 | 2, len(raw)]) + raw)
+    write_message("nv", pb.NetParameter(layer=[{"name": "a", "blobs": blobs}]))
+    np.testing.assert_equal(weights_of(make_net(BODY, weights="nv")), arrays)
+
+
+def test_every_published_caffemodel_is_read(zoo):
+    paths = sorted(zoo.glob("*/*.caffemodel"))
+    assert paths
+    for path in paths:
+        arrays = [array for layer in read_weights(path).values() for array in layer.values()]
+        assert 4 * sum(array.values.size for array in arrays) > path.stat().st_size / 2, path
+
+
+def test_several_files_complete_and_override_each_other():
+    (first := make_net(BODY + dense("a", "b", 4))).save("first")
+    (second := make_net(BODY + dense("a", "c", 5))).save_hdf5("second")
+    net = make_net(BODY + dense("a", "b", 4) + dense("b", "d", 2) + dense("d", "c", 5))
+    assert net.copy_from("first", "second").unloaded == ["d"]
+    for name, source in {"a": second, "b": first, "c": second}.items():
+        np.testing.assert_array_equal(net.params[name][0].data, source.params[name][0].data)
+
+
+def test_hdf5_keeps_any_layer_name():
+    names = ["a/0", "conv/3x3", "conv_3x3", "", ".", "/", "é"]
+    text = BODY + "".join(dense("a", f"y{i}", 2, name=name) for i, name in enumerate(names))
+    (source := make_net(text)).save_hdf5("weights")
+    (net := make_net(text)).load_hdf5("weights")
+    np.testing.assert_equal(weights_of(net), weights_of(source))
+
+
+def test_hdf5_weights_pass_to_and_from_real_caffe(real_caffe):
+    shared = 'param { name: "w" }'
+    text = BODY + dense("a", "b", 2, shared) + dense("b", "c", 2, shared)
+    text += layer("Scale", "c", "d", 'scale_param { num_axes: 0 filler { type: "uniform" } }')
+    (source := make_net(text)).save_hdf5("ours")
+    script = "n = caffe.Net('net.prototxt', 0); n.load_hdf5('ours'); n.save_hdf5('theirs')"
+    real_caffe.run("python", "-c", f"import caffe; {script}")
+    (net := make_net(text)).copy_from("theirs", complete=True)
+    np.testing.assert_equal(weights_of(net), weights_of(source))
+    with pytest.raises(caffe.CaffeError, match=r"'c' .* but theirs has \(2,\);"):
+        make_net(text.replace(shared, ""), weights="theirs")
+
+
+def test_useless_hdf5_files_are_refused():
+    make_net(BODY).save_hdf5("whole")
+    Path("cut").write_bytes(Path("whole").read_bytes()[:-9])
+    for name, member in {"data_set": "data", "words": "data/a/0", "other": "images"}.items():
+        with h5py.File(name, "w") as file:
+            file[member] = "text"
+    for name in ("cut", "data_set", "words", "other"):
+        with pytest.raises(caffe.CaffeError, match=f"{name} is an HDF5 file, but holds no Caffe"):
+            make_net(BODY).copy_from(name)

@@ -13,15 +13,19 @@ from tests.support import assert_close
 HALF = 6
 
 
+@pytest.mark.parametrize(("kind", "suffix"), [("BINARYPROTO", ""), ("HDF5", ".h5")])
 @pytest.mark.parametrize("we_start", [True, False])
-def test_resuming_ends_where_caffes_unbroken_run_does(we_start, real_caffe):
+def test_resuming_ends_where_caffes_unbroken_run_does(we_start, kind, suffix, real_caffe):
     prepare()
     whole, first, second = [], [], []
     for number, choice in enumerate(product(RULES, ("L1", "L2"), POLICIES)):
-        case = {"net": NET, "solver": f'{settings(*choice)} snapshot_prefix: "{number}"'}
+        saving = f'snapshot_prefix: "{number}" snapshot_format: {kind}'
+        case = {"net": NET, "solver": f"{settings(*choice)} {saving}"}
         whole.append({**case, "steps": 2 * HALF})
         first.append({**case, "steps": HALF, "snapshot": True})
-        second.append({**case, "steps": HALF, "restore": f"{number}_iter_{HALF}.solverstate"})
+        second.append(
+            {**case, "steps": HALF, "restore": f"{number}_iter_{HALF}.solverstate{suffix}"}
+        )
 
     def theirs(cases):
         return [results for _, results in real_caffe.probe(cases)]

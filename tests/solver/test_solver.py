@@ -76,6 +76,16 @@ def test_a_resumed_run_ends_on_the_same_bytes_even_after_a_move(rule, mode):
         assert Path("run", name).read_bytes() == Path("first", name).read_bytes()
 
 
+def test_an_hdf5_snapshot_resumes_exactly_too():
+    text = settings("Nesterov", "L1", "multistep") + "regularization_mode: PROXIMAL snapshot: 7 "
+    text += 'snapshot_format: HDF5 snapshot_diff: true snapshot_prefix: "run/é"'
+    (unbroken := make_solver(RANDOM_NET, text)).solve()
+    (resumed := make_solver(RANDOM_NET, text)).solve("run/é_iter_7.solverstate.h5")
+    np.testing.assert_equal(weights_of(resumed.net), weights_of(unbroken.net))
+    with pytest.raises(caffe.CaffeError, match="holds no Caffe solver state"):
+        resumed.restore("run/é_iter_7.caffemodel.h5")
+
+
 def test_proximal_resumes_from_a_state_without_our_additions():
     text = settings("Nesterov", "L1", "multistep") + "regularization_mode: PROXIMAL"
     (unbroken := make_solver(NET, text)).step(5)

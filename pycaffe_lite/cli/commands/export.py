@@ -14,7 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    refuse_overwriting(args.output, inputs=(args.model, args.weights))
+    refuse_overwriting(args.output, inputs=(args.model, *args.weights))
     report = export_onnx(options.load_net(args, pb.TEST), args.output)
     print(f"Wrote {report.path}")
     for kind, tensors in (("input", report.inputs), ("output", report.outputs)):

@@ -1,12 +1,15 @@
-"""Fully connected layers."""
+"""Fully connected layers, on features or on indices."""
 
 from collections.abc import Sequence
 from math import prod
+
+import numpy as np
 
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.core.blob import Blobs
 from pycaffe_lite.core.layer import Layer, register
 from pycaffe_lite.errors import NetError
+from pycaffe_lite.layers.labels import indices
 
 
 @register("InnerProduct")
@@ -54,3 +57,38 @@ class InnerProduct(Layer):
 
     def out_by_in(self, w: Array) -> Array:
         return w.T if self.transpose else w
+
+
+@register("Embed")
+class Embed(Layer):
+    """y = W[x] + b: each index in x picks a row of W, which is (input_dim, num_output)."""
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        p = self.spec.embed_param
+        if not (p.input_dim and p.num_output):
+            raise NetError("embed_param needs an input_dim and a num_output")
+        self.rows, self.fan_out = p.input_dim, p.num_output
+        self.weight = self.add_param((self.rows, self.fan_out), p.weight_filler)
+        self.bias = self.add_param((self.fan_out,), p.bias_filler) if p.bias_term else None
+
+    def differentiable(self, bottom_index: int) -> bool:
+        return False
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        top[0].reshape(*bottom[0].shape, self.fan_out)
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        y = top[0].values.write(-1, self.fan_out)
+        y[...] = self.weight.values.read()[self._picked(bottom)]
+        if self.bias is not None:
+            y += self.bias.values.read()
+
+    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+        dy = top[0].grads.read(-1, self.fan_out)
+        if self.weight.needs_grad:
+            np.add.at(self.weight.grads.update(), self._picked(bottom), dy)  # CuPy takes it over.
+        if self.bias is not None and self.bias.needs_grad:
+            self.bias.grads.update()[...] += self.ops.channel_sums(dy)
+
+    def _picked(self, bottom: Blobs) -> Array:
+        return indices(self.xp, bottom[0].values.read(-1), self.rows, "index", "rows (input_dim)")

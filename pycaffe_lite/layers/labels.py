@@ -1,4 +1,4 @@
-"""Class labels, for the layers that compare them with scores."""
+"""Class labels and indices, which arrive in blobs as floats."""
 
 from typing import Any
 
@@ -10,28 +10,47 @@ from pycaffe_lite.errors import NetError
 
 
 class Labels:
-    """One label for each position of scores that are folded to (outer, classes, inner)."""
+    """One label for each position of scores that are folded to (outer, classes, inner).
 
-    def __init__(self, bottom: Blobs, axis: int, settings: Any) -> None:
+    With no `axis`, each sample is one position, and all of its scores are classes.
+    """
+
+    def __init__(self, bottom: Blobs, axis: int | None = None, settings: Any = None) -> None:
         scores, labels = bottom[:2]
-        self.outer, self.classes, self.inner = self.folded = scores.around(axis)
+        self.folded = (*scores.around(0)[1:], 1) if axis is None else scores.around(axis)
+        self.outer, self.classes, self.inner = self.folded
         if labels.count != self.outer * self.inner or not self.classes:
+            where = "" if axis is None else f", with classes on axis {axis},"
             raise NetError(
-                f"scores {scores.shape}, with classes on axis {axis}, need "
-                f"{self.outer * self.inner} labels, but the labels have shape {labels.shape}"
+                f"scores {scores.shape}{where} need {self.outer * self.inner} labels, "
+                f"but the labels have shape {labels.shape}"
             )
-        self._blob = labels
-        self._ignored = settings.ignore_label if settings.HasField("ignore_label") else None
+        self._blob, self._settings = labels, settings
 
     def read(self, xp: ArrayModule) -> tuple[Array, Array]:
         """Each position's class and whether it counts, both (outer, 1, inner)."""
-        labels = xp.trunc(self._blob.values.read(self.outer, 1, self.inner))
-        counted = xp.ones(labels.shape, bool) if self._ignored is None else labels != self._ignored
-        labels = xp.where(counted, labels, 0)
-        in_range = (labels >= 0) & (labels < self.classes)
-        if not in_range.all():
-            raise NetError(
-                f"label {float(labels[~in_range][0]):g} is out of range: "
-                f"there are {self.classes} classes, numbered from 0"
-            )
-        return labels.astype(np.intp), counted
+        labels = self._blob.values.read(self.outer, 1, self.inner)
+        counted = not_ignored(xp, labels, self._settings)
+        return indices(xp, xp.where(counted, labels, 0), self.classes, "label", "classes"), counted
+
+    def one_hot(self, xp: ArrayModule, classes: Array) -> Array:
+        """(outer, classes, inner): true at each position's own class."""
+        return xp.arange(self.classes)[:, None] == classes
+
+
+def not_ignored(xp: ArrayModule, labels: Array, settings: Any) -> Array:
+    if settings is None or not settings.HasField("ignore_label"):
+        return xp.ones(labels.shape, bool)
+    return xp.trunc(labels) != settings.ignore_label
+
+
+def indices(xp: ArrayModule, values: Array, limit: int, kind: str, choices: str) -> Array:
+    """`values` without their fractions. Each is a `kind` that picks one of `limit` `choices`."""
+    values = xp.trunc(values)
+    in_range = (values >= 0) & (values < limit)
+    if not in_range.all():
+        raise NetError(
+            f"{kind} {float(values[~in_range][0]):g} is out of range: "
+            f"there are {limit} {choices}, numbered from 0"
+        )
+    return values.astype(np.intp)

@@ -3,11 +3,14 @@
 import json
 import os
 import subprocess
+from inspect import getfile
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
 PROBES = Path(__file__).with_name("probes.py")
+CALLS = Path(__file__).with_name("calls.py")
 
 
 class RealCaffe:
@@ -26,6 +29,17 @@ class RealCaffe:
         Path("cases.json").write_text(json.dumps(cases))
         self.run("python", PROBES, "cases.json", save_as, GLOG_minloglevel="2")
         return read_results(save_as)
+
+    def call(self, function, cases):
+        """For each case, the arrays of `function(caffe, case)`, or None if Caffe refuses it.
+
+        The function's module must run on Python 3.7, and import nothing of ours.
+        """
+        with TemporaryDirectory() as folder:
+            Path(folder, "cases.json").write_text(json.dumps(cases))
+            self.run("python", CALLS, getfile(function), function.__name__, folder)
+            paths = [Path(folder, f"{number}.npz") for number in range(len(cases))]
+            return [dict(np.load(path)) if path.exists() else None for path in paths]
 
 
 def read_results(path):

@@ -41,7 +41,8 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 
 def not_one_of(field: str, found: str, known: Iterable[str]) -> str:
-    return f"{field} is '{found}'; it must be one of {', '.join(known)}"
+    known = list(known)
+    return f"{field} is '{found}'; it must be one of {', '.join(known)}{suggestion(found, known)}"
 
 
 def located(error: CaffeError, place: object) -> CaffeError:

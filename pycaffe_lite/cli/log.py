@@ -1,29 +1,71 @@
 """Log lines on stderr, in the format that parsers of Caffe's logs read."""
 
+import os
 import sys
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
-from pycaffe_lite.net import Net
+from pycaffe_lite.files import reporting
+from pycaffe_lite.net import Net, debug
 from pycaffe_lite.net.evaluation import Output
 from pycaffe_lite.solver import Solver, events
 
+_SEVERITIES = "IWEF"
+
+_least_severity = 0
+_copy: Path | None = None
+
+
+@contextmanager
+def logging_as_asked(folder: str | None, least_severity: int) -> Iterator[None]:
+    """With a folder, the lines also go into a new file there."""
+    global _least_severity, _copy
+    if folder:
+        with reporting("write logs in", folder):
+            Path(folder).mkdir(parents=True, exist_ok=True)
+        _copy = Path(folder, f"caffe.log.INFO.{datetime.now():%Y%m%d-%H%M%S}.{os.getpid()}")
+    _least_severity = least_severity
+    try:
+        yield
+    finally:
+        _least_severity, _copy = 0, None
+
 
 def log(message: str, severity: str = "I") -> None:
+    if _SEVERITIES.index(severity) < _least_severity:
+        return
     caller = sys._getframe(1)
     place = f"{Path(caller.f_code.co_filename).name}:{caller.f_lineno}"
     stamp = f"{severity}{datetime.now():%m%d %H:%M:%S.%f} {threading.get_native_id():5}"
-    # A name from a user's file must not start a line of its own, or steer the terminal.
-    text = "".join(c if c.isprintable() or c == "\t" else repr(c)[1:-1] for c in message)
-    print(f"{stamp} {place}] {text}", file=sys.stderr, flush=True)
+    line = f"{stamp} {place}] {printable(message)}"
+    print(line, file=sys.stderr, flush=True)
+    if _copy:
+        with reporting("write", _copy), _copy.open("a", encoding="utf-8") as file:
+            print(line, file=file)
+
+
+def printable(text: str) -> str:
+    """A name from a user's file must not start a line of its own, or steer the terminal."""
+    return "".join(c if c.isprintable() or c == "\t" else repr(c)[1:-1] for c in text)
 
 
 def log_net(net: Net) -> None:
     for node in net.nodes:
         tops = zip(node.layer.spec.top, node.top, strict=False)
         log(f"Set up {node.layer}: {', '.join(f'{name} {blob.shape}' for name, blob in tops)}")
+
+
+def log_reading(reading: debug.Reading) -> None:
+    if isinstance(reading, debug.Magnitude):
+        direction, part = ("Backward", "diff") if reading.backward else ("Forward", "data")
+        blob = f"{reading.role} blob {reading.blob}"
+        log(f"    [{direction}] Layer {reading.layer}, {blob} {part}: {reading.value:g}")
+    else:
+        l1, l2 = (f"({data:g}, {diff:g})" for data, diff in (reading.l1, reading.l2))
+        log(f"    [Backward] All net params (data, diff): L1 norm = {l1}; L2 norm = {l2}")
 
 
 def output_lines(outputs: Sequence[Output]) -> Iterator[str]:

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from importlib import import_module
@@ -10,20 +9,24 @@ from pkgutil import iter_modules
 from types import ModuleType
 
 from pycaffe_lite import __version__
-from pycaffe_lite.cli import commands, tools
+from pycaffe_lite.cli import commands, gflags, tools
+from pycaffe_lite.cli.log import log, logging_as_asked, printable
 from pycaffe_lite.errors import CaffeError
 
 _INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = sys.argv[1:] if argv is None else argv
-    # Caffe's flags take one dash or two.
-    args = _parser().parse_args([re.sub(r"^-(?=[a-z_]{2,}(=|$))", "--", word) for word in words])
+    modules = dict(_command_modules())
     try:
-        args.run(args)
+        words = gflags.for_argparse(sys.argv[1:] if argv is None else argv, modules)
+        args = _parser(modules).parse_args(words)
+        with logging_as_asked(args.log_dir, args.minloglevel):
+            if args.unused:
+                log(f"{words[0]} makes no use of {', '.join(args.unused)}", severity="W")
+            args.run(args)
     except CaffeError as error:
-        print(f"pycaffe-lite: error: {error}", file=sys.stderr)
+        print(f"pycaffe-lite: error: {printable(str(error))}", file=sys.stderr)
         return 1
     except MemoryError as error:
         print(f"pycaffe-lite: error: out of memory. {error}", file=sys.stderr)
@@ -36,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser(modules: dict[str, ModuleType]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="pycaffe-lite",
         description="Train Caffe nets, test them, and export them to ONNX.",
@@ -44,11 +47,14 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     choices = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, module in _command_modules():
+    for name, module in modules.items():
         summary = module.__doc__
         command = choices.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         module.add_arguments(command)
-        command.set_defaults(run=module.run)
+        gflags.add_log_arguments(command)
+        if name in gflags.CAFFE_COMMANDS:
+            gflags.accept_unused_flags(command)
+        command.set_defaults(run=module.run, unused=None)
     return parser
 
 

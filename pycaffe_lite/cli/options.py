@@ -1,9 +1,11 @@
 """Flags that several commands share."""
 
+import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from typing import Any
 
 from pycaffe_lite import backends
-from pycaffe_lite.cli.log import log
+from pycaffe_lite.cli.log import log, log_reading
 from pycaffe_lite.errors import DeviceError
 from pycaffe_lite.net import Net
 
@@ -13,7 +15,7 @@ def comma_list(text: str) -> list[str]:
 
 
 def file_list(text: str) -> list[str]:
-    if not (names := comma_list(text)):
+    if not (names := [text] if os.path.lexists(text) else comma_list(text)):
         raise ArgumentTypeError("it names no file")
     return names
 
@@ -49,13 +51,14 @@ def add_conversion_arguments(parser: ArgumentParser) -> None:
 
 def load_net(args: Namespace, phase: int) -> Net:
     net = Net(args.model, phase, args.level, args.stage)
+    net.debug_listeners.append(log_reading)
     if "weights" in args:
         net.copy_from(*args.weights, complete=True)
     return net
 
 
 def add_device_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--gpu", metavar="ID", help="run on this GPU, through CuPy")
+    parser.add_argument("--gpu", metavar="ID", help="run on this GPU (or `all`), through CuPy")
     parser.add_argument(
         "--backend",
         choices=backends.CPU_BACKENDS,
@@ -69,9 +72,7 @@ def select_device(args: Namespace, wished_gpu: int | None = None) -> None:
     backends.set_cpu_backend(args.backend)
     backends.set_mode_cpu()
     if args.gpu:
-        if not args.gpu.isdecimal():
-            raise DeviceError(f"--gpu takes the number of one GPU, not '{args.gpu}'")
-        _use_gpu(int(args.gpu))
+        _use_gpu(gpu_ids(args.gpu)[0])
     elif wished_gpu is None:
         log("Use CPU.")
     else:
@@ -81,7 +82,21 @@ def select_device(args: Namespace, wished_gpu: int | None = None) -> None:
             log(f"Use CPU. solver_mode is GPU, but there is {error}", severity="W")
 
 
-def _use_gpu(device: int) -> None:
+def gpu_ids(text: str) -> list[int]:
+    if text == "all":
+        return list(range(open_gpu(0).getDeviceCount()))
+    if not (ids := comma_list(text)) or not all(map(str.isdecimal, ids)):
+        raise DeviceError(f"--gpu takes `all` or GPU numbers with commas between, not '{text}'")
+    return list(map(int, ids))
+
+
+def open_gpu(device: int) -> Any:
+    """Computes there from now on. Returns CUDA's runtime."""
     backends.set_device(device)
     backends.set_mode_gpu()
+    return backends.current().xp.cuda.runtime
+
+
+def _use_gpu(device: int) -> None:
+    open_gpu(device)
     log(f"Use GPU with device ID {device}")

@@ -1,6 +1,6 @@
 """The Net."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.errors import NetError, locating, suggestion
 from pycaffe_lite.files import StrPath
+from pycaffe_lite.net import debug
 from pycaffe_lite.net.filtering import active_layers
 from pycaffe_lite.net.gradients import plan_backward
 from pycaffe_lite.net.parameters import collect_parameters
@@ -63,6 +64,9 @@ class Net:
         self.spec, self.defined_in = spec, defined_in
         self.name: str = spec.name
         self.phase: int = spec.state.phase
+        self.debug_info: bool = spec.debug_info
+        self.debug_listeners: list[Callable[[debug.Reading], None]] = []
+        """Under `debug_info`, they hear how large the values and gradients of each layer are."""
         with locating(defined_in):
             specs = with_splits(active_layers(spec))
             if not specs:
@@ -126,14 +130,22 @@ class Net:
 
     def run_forward(self, first: int = 0, last: int | None = None) -> float:
         """Runs layers by position, and returns their loss."""
+        loss = 0.0
         with np.errstate(all="ignore"):  # NaN and ∞ flow on as values; a solver stops at them.
-            nodes = self.nodes[first : None if last is None else last + 1]
-            return float(sum(node.forward() for node in nodes))
+            for node in self.nodes[first : None if last is None else last + 1]:
+                loss += node.forward()
+                if self.debug_info:
+                    self._tell(debug.after_forward(node))
+        return float(loss)
 
     def run_backward(self, first: int = 0, last: int | None = None) -> None:
         with np.errstate(all="ignore"):
             for node in reversed(self.nodes[first : None if last is None else last + 1]):
                 node.backward()
+                if self.debug_info:
+                    self._tell(debug.after_backward(node, self.blobs))
+            if self.debug_info:
+                self._tell([debug.parameter_norms(self.parameters)])
 
     def reshape(self) -> None:
         """Carries a change in the inputs' shapes through the net. `forward` does so too."""
@@ -163,6 +175,11 @@ class Net:
 
     def save_hdf5(self, path: StrPath, *, diffs: bool = False) -> None:
         save_hdf5_weights(self.layers, path, diffs=diffs)
+
+    def _tell(self, readings: Iterable[debug.Reading]) -> None:
+        for reading in readings if self.debug_listeners else ():
+            for listener in self.debug_listeners:
+                listener(reading)
 
     def _position(self, layer_name: str | None, default: int) -> int:
         names = [layer.name for layer in self.layers] if layer_name is not None else []

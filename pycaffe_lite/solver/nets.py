@@ -22,6 +22,7 @@ def build_nets(p: pb.SolverParameter, defined_in: Path | None) -> tuple[Net, lis
         for source, state in zip(test_sources, states, strict=True)
     ]
     for net in test_nets:
+        net.debug_info = p.debug_info
         with locating(net.defined_in):
             net.share_with(train_net)
     return train_net, test_nets

@@ -117,6 +117,7 @@ class Solver:
         self._snapshot_requested = True
 
     def _iterate(self) -> None:
+        self.net.debug_info = self.param.debug_info and self._due(self.param.display)
         self.net.clear_param_diffs()
         loss = 0.0
         for _ in range(self.param.iter_size):

@@ -23,15 +23,6 @@ def files(in_scratch_folder):
     write("solver.prototxt", SOLVER + "max_iter: 4 snapshot: 2")
 
 
-@pytest.fixture
-def run(capsys):
-    def run(command, status=0):
-        assert main(command.split()) == status
-        return "".join(capsys.readouterr())
-
-    return run
-
-
 def test_train_resume_test_time_and_export(run):
     log = run("train -solver solver.prototxt")
     assert all(re.fullmatch(LOG_LINE, line) for line in log.splitlines())

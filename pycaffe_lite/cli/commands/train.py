@@ -8,8 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from pycaffe_lite.cli import options
-from pycaffe_lite.cli.log import log, log_event, log_net
+from pycaffe_lite.cli.log import log, log_event, log_net, log_reading
 from pycaffe_lite.cli.progress import progress_bar
+from pycaffe_lite.errors import DeviceError
 from pycaffe_lite.files import locate
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.text import read_solver
@@ -38,6 +39,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    if args.gpu and len(gpus := options.gpu_ids(args.gpu)) > 1:
+        raise DeviceError(
+            f"--gpu {args.gpu} asks for {len(gpus)} GPUs, but training runs on one; choose one, "
+            f"and multiply iter_size by {len(gpus)} to keep the size of a batch"
+        )
     settings = read_solver(args.solver)
     settings.train_state.MergeFrom(pb.NetState(level=args.level, stage=args.stage))
     if args.weights or args.snapshot:
@@ -60,6 +66,8 @@ def run(args: Namespace) -> None:
         log(f"Resuming from {args.snapshot}")
         solver.restore(args.snapshot)
     solver.listeners.append(partial(log_event, solver))
+    for net in (solver.net, *solver.test_nets):
+        net.debug_listeners.append(log_reading)
     effects = {"SIGINT": args.sigint_effect, "SIGHUP": args.sighup_effect, "SIGTERM": "stop"}
     with _signals_steering(solver, effects), progress_bar(solver):
         solver.solve()

@@ -1,0 +1,96 @@
+"""Draw the loss, accuracy and learning rate in training logs."""
+
+import re
+from argparse import ArgumentParser, Namespace
+from collections import defaultdict
+from collections.abc import Iterator
+from math import isfinite
+from pathlib import Path
+from typing import Any
+
+from pycaffe_lite.cli.log import printable
+from pycaffe_lite.errors import CaffeError, FileError, not_one_of
+from pycaffe_lite.files import refuse_overwriting, staged
+from pycaffe_lite.training_log import TrainingLog, read_log
+
+_PANELS = ("loss", "accuracy", "other outputs", "learning rate")
+_FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
+_MOST_MARKERS = 60
+
+_Curves = dict[tuple[str, str], list[tuple[int, float]]]
+"""Points, by their log's name and their own."""
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("logs", nargs="+", metavar="LOG", help="from Caffe or pycaffe-lite")
+    parser.add_argument(
+        "--output", type=Path, metavar="FILE", help="a .png, .svg or .pdf (default: LOG.png)"
+    )
+
+
+def run(args: Namespace) -> None:
+    output = args.output or Path(f"{args.logs[0]}.png")
+    if (kind := output.suffix[1:].lower()) not in _FORMATS:
+        raise FileError(not_one_of("the output's extension", kind, _FORMATS))
+    refuse_overwriting(output, args.logs)
+    try:
+        from matplotlib import rc_context
+    except ImportError:
+        raise CaffeError("plot needs matplotlib: pip install 'pycaffe-lite[plot]'") from None
+    with rc_context({"text.parse_math": False, "text.usetex": False}):  # Names are plain text.
+        figure = draw({path: read_log(path) for path in args.logs})
+        with staged(output) as draft:
+            figure.savefig(draft, format=kind, dpi=130)
+    print(f"Wrote {output}")
+
+
+def draw(logs: dict[str, TrainingLog]) -> Any:
+    from matplotlib.figure import Figure
+
+    panels: dict[str, _Curves] = {title: defaultdict(list) for title in _PANELS}
+    for path, log in logs.items():
+        for title, name, iteration, value in _points(log):
+            panels[title][path if len(logs) > 1 else "", name].append((iteration, value))
+    panels = {title: curves for title, curves in panels.items() if curves or title == "loss"}
+    figure = Figure((9, 0.6 + 2.6 * len(panels)), layout="constrained")
+    all_axes = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
+    colours: dict[tuple[str, str], str] = {}
+    for axes, (title, curves) in zip(all_axes, panels.items(), strict=True):
+        axes.set_ylabel(title)
+        _draw_panel(axes, curves, colours)
+    all_axes[-1].set_xlabel("iteration")
+    return figure
+
+
+def _points(log: TrainingLog) -> Iterator[tuple[str, str, int, float]]:
+    """Each point, after its panel and its curve."""
+    for record in log.records:
+        net = {None: "train", 0: "test"}.get(record.test_net, f"test #{record.test_net}")
+        if record.loss is not None:
+            yield "loss", net, record.iteration, record.loss
+        for name, values in record.outputs.items():
+            if len(values) == 1 and name not in record.loss_outputs:
+                is_accuracy = re.search(r"acc|top.?\d", name, re.IGNORECASE)
+                title = "accuracy" if is_accuracy else "other outputs"
+                curve = net if name == "accuracy" else f"{net} {name}"
+                yield title, curve, record.iteration, values[0]
+    for iteration, rate in log.rates:
+        yield "learning rate", "train", iteration, rate
+
+
+def _draw_panel(axes: Any, curves: _Curves, colours: dict[tuple[str, str], str]) -> None:
+    """A curve's name keeps its colour from panel to panel."""
+    for (path, name), points in curves.items():
+        axes.plot(
+            *zip(*points, strict=True),
+            color=colours.setdefault((path, name), f"C{len(colours)}"),
+            label=printable(f"{name}, {path}" if path else name),
+            linewidth=1.2,
+            marker="." if len(points) <= _MOST_MARKERS else None,
+        )
+    values = [value for points in curves.values() for _, value in points if isfinite(value)]
+    if axes.get_ylabel() != "accuracy" and values and 0 < 30 * min(values) < max(values):
+        axes.set_yscale("log")
+    axes.grid(alpha=0.3)
+    if curves:
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

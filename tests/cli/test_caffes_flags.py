@@ -1,0 +1,130 @@
+"""Command lines as Caffe's users have them in their scripts."""
+
+import re
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from pycaffe_lite import backends
+from tests import strict_device
+from tests.support import conv, data, dense, layer, write, write_digits
+
+SHARED = 'param { name: "w" } param { lr_mult: 0 }'
+NET = (
+    data()
+    + conv("data", "a", 2)
+    + layer("TanH", "a", "a")
+    + dense("a", "b", 3)
+    + dense("b", "c", 3, SHARED)
+    + dense("c", "d", 3, SHARED)
+    + layer("Accuracy", "d label", "accuracy")
+    + layer("SoftmaxWithLoss", "d label", "")
+)
+SOLVER = 'net: "net" base_lr: 0.1 lr_policy: "fixed" max_iter: 3 display: 2 snapshot_prefix: "a" '
+TEST = "test -model net -weights a_iter_3.caffemodel -iterations 1"
+
+
+@pytest.fixture(autouse=True)
+def files(in_scratch_folder):
+    write_digits()
+    write("net", NET)
+    write("solver", SOLVER)
+
+
+@pytest.fixture
+def gpus(monkeypatch):
+    """The properties of each GPU that a stand-in for CuPy has."""
+    found = [{"name": b"First", "maxThreadsDim": (1, 2, 3)}]
+
+    def device(number):
+        if number >= len(found):
+            raise RuntimeError("invalid device ordinal")
+        return SimpleNamespace(use=lambda: None)
+
+    runtime = SimpleNamespace(getDeviceCount=found.__len__, getDeviceProperties=found.__getitem__)
+    cuda = SimpleNamespace(Device=device, runtime=runtime)
+    monkeypatch.setattr(strict_device.xp, "cuda", cuda, raising=False)
+    monkeypatch.setitem(sys.modules, "cupy", strict_device.xp)
+    monkeypatch.setattr(backends, "_device", 0)
+    return found
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "-solver solver train",
+        "--stage test --backend numpy train --solver=solver",
+        "train -solver missing -solver solver -level -1",
+        "train -solver solver -snapshot '' -weights= -gpu ''",
+        "--logtostderr train -solver solver -nocolorlogtostderr -alsologtostderr=1 -v 2",
+        "train -flagfile flags",
+    ],
+)
+def test_spellings_that_gflags_allows(command, run):
+    write("flags", "# The solver:\r\n\r\n  --solver=solver\r\n")
+    assert "Optimization Done." in run(command)
+
+
+def test_the_flags_of_other_commands_are_passed_over_with_a_warning(run):
+    log = run("time -model net -iterations 1 -weights none -solver=none")
+    assert re.match("W.*time makes no use of --weights, --solver", log)
+    with pytest.raises(SystemExit, match="2"):
+        run("time -model net -solvr none")
+
+
+def test_glogs_folder_and_level(run, monkeypatch):
+    log = run("train -solver solver -log_dir logs")
+    assert [path.read_text() for path in Path("logs").iterdir()] == [log]
+    monkeypatch.setenv("GLOG_minloglevel", "2")
+    assert run("train -solver solver") == ""
+
+
+def test_a_list_of_weights_and_a_name_with_a_comma(run):
+    run("train -solver solver")
+    Path("a,b").write_bytes(Path("a_iter_3.caffemodel").read_bytes())
+    losses = {
+        re.search("Loss: .*", run(f"{TEST} -weights {files}"))[0]
+        for files in ("a,b", "a_iter_3.caffemodel,a_iter_3.caffemodel")
+    }
+    assert len(losses) == 1
+
+
+def test_without_cupy_the_gpu_flags_fail_clearly(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    for command in ("device_query", "device_query -gpu 0", "train -solver solver -gpu all"):
+        assert "error: no usable GPU: CuPy is not installed" in run(command, 1)
+    assert "GPU numbers with commas between, not '0;1'" in run("train -solver solver -gpu 0;1", 1)
+
+
+def test_one_gpu_trains_and_several_are_refused(run, gpus):
+    assert "Use GPU with device ID 0" in run("train -solver solver -gpu all")
+    gpus.append({"name": b"Second"})
+    for several in ("all", "0,1"):
+        assert "asks for 2 GPUs" in run(f"train -solver solver -gpu {several}", 1)
+    assert "Use GPU with device ID 1" in run(f"{TEST} -gpu 1,0")
+
+
+def test_device_query(run, gpus):
+    gpus.append({"name": b"Second"})
+    assert re.findall(r"Name: +(.*)", run("device_query")) == ["First", "Second"]
+    assert re.search(r"Maximum dimension of block: +1, 2, 3\n", run("device_query -gpu 0"))
+    assert "no usable GPU 2" in run("device_query -gpu 2", 1)
+
+
+@pytest.mark.parametrize("command", ["train -solver solver", TEST])
+def test_debug_info_gives_caffes_lines(command, run, real_caffe):
+    assert "[Forward]" not in run("train -solver solver")
+    write("net", f"debug_info: true {NET}")
+    write("solver", f"{SOLVER} debug_info: true random_seed: 1 test_iter: 1 test_interval: 3")
+    number = r"(?<=[ (])\d[\d.e+-]*(?=[,)]|$)"
+    ours, theirs = (
+        "\n".join(re.findall(r"\] ( +\[(?:For|Back)ward\].*)", log))
+        for log in (run(command), real_caffe.run("caffe", *command.split()))
+    )
+    assert "[Forward] Layer d, param blob w data" in theirs
+    assert re.sub(number, "", ours, flags=re.M) == re.sub(number, "", theirs, flags=re.M)
+    values = [np.float64(re.findall(number, text, re.M)) for text in (ours, theirs)]
+    np.testing.assert_allclose(*values, rtol=1e-4)

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 import pycaffe_lite as caffe
+from pycaffe_lite.data.database import write_database
 from pycaffe_lite.data.datum import encode_record
-from pycaffe_lite.data.lmdb_database import write_lmdb
 
 ROOT = Path(__file__).parents[1]
 
@@ -38,8 +38,8 @@ def conv(bottom, top, outputs, geometry="kernel_size: 3", settings="", name=None
     return layer("Convolution", bottom, top, settings, name)
 
 
-def data(source="digits", batch=4, transform="scale: 0.004", settings=""):
-    settings += f' data_param {{ source: "{source}" backend: LMDB batch_size: {batch} }}'
+def data(source="digits", batch=4, transform="scale: 0.004", settings="", backend="LMDB"):
+    settings += f' data_param {{ source: "{source}" backend: {backend} batch_size: {batch} }}'
     return layer("Data", "", "data label", f"{settings} transform_param {{ {transform} }}")
 
 
@@ -58,13 +58,13 @@ def make_solver(net, settings):
     return caffe.get_solver(write("solver.prototxt", f'net: "net.prototxt"\n{settings}'))
 
 
-def write_digits(path="digits", count=23, shape=(2, 7, 6), classes=3):
+def write_digits(path="digits", count=23, shape=(2, 7, 6), classes=3, backend="lmdb"):
     """A database of random images, which is returned too."""
     random = np.random.RandomState(0)
     images = random.randint(0, 256, (count, *shape)).astype(np.uint8)
     labels = random.randint(0, classes, count)
     records = map(encode_record, images, labels.tolist())
-    write_lmdb(Path(path), ((b"%08d" % i, record) for i, record in enumerate(records)))
+    write_database(path, ((b"%08d" % i, record) for i, record in enumerate(records)), backend)
     return images, labels
 
 

@@ -1,5 +1,10 @@
 """Caffe's random stream: one Mersenne Twister, turned into numbers the way Caffe does it."""
 
+from collections.abc import Sequence
+from copy import deepcopy
+from itertools import chain
+from typing import TypeVar
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,6 +13,9 @@ from pycaffe_lite.schema import messages as pb
 
 _WORDS = np.float32(2**32)
 _KEY_WORDS = 624
+_FEISTEL_ROUNDS = 8
+
+Item = TypeVar("Item")
 
 
 class RandomStream:
@@ -19,6 +27,28 @@ class RandomStream:
 
     def words(self, count: int) -> NDArray[np.uint32]:
         return self._twister.randint(0, 2**32, count, np.uint32)
+
+    def word(self) -> int:
+        return int(self.words(1)[0])
+
+    def peek(self) -> int:
+        """The next word, left in the stream: a seed for where Caffe draws none."""
+        return deepcopy(self).word()
+
+    def spawn(self) -> "RandomStream":
+        """A stream of its own for a data layer, seeded with the next word."""
+        return RandomStream(self.word())
+
+    def shuffled(self, items: Sequence[Item]) -> list[Item]:
+        """Fisher and Yates's shuffle from the back, with each place drawn as Boost draws it."""
+        result = list(items)
+        words = chain(self.words(max(0, len(result) - 1)).tolist(), iter(self.word, None))
+        for last in range(len(result) - 1, 0, -1):
+            words_per_place = 2**32 // (last + 1)
+            while (chosen := next(words) // words_per_place) > last:
+                pass
+            result[last], result[chosen] = result[chosen], result[last]
+        return result
 
     def uniform(self, count: int, low: float, high: float) -> NDArray[np.float32]:
         """Both ends included."""
@@ -56,3 +86,23 @@ STREAM = RandomStream()
 def set_random_seed(seed: int) -> None:
     """Restarts the stream that fillers, Dropout and data layers draw from."""
     STREAM.seed(seed)
+
+
+def permute(indices: NDArray[np.int64], size: int, key: Sequence[int]) -> NDArray[np.int64]:
+    """Some entries of the permutation of range(size) that `key` picks, without the others.
+
+    A Feistel network permutes the numbers of an even count of bits. It is applied again to any
+    result of `size` or more, which keeps it a permutation.
+    """
+    half = max(1, ((size - 1).bit_length() + 1) // 2)
+    round_keys = np.random.SeedSequence(list(key)).generate_state(_FEISTEL_ROUNDS, np.uint64)
+    result, pending = indices.astype(np.uint64), np.ones(len(indices), np.bool_)
+    while pending.any():
+        left, right = np.divmod(result[pending], np.uint64(2**half))
+        for round_key in round_keys:
+            mixed = (right + round_key) * np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ / the golden ratio.
+            mixed = (mixed ^ (mixed >> 32)) * np.uint64(0x9E3779B97F4A7C15)
+            left, right = right, left ^ (mixed >> (64 - half))
+        result[pending] = left << half | right
+        pending = result >= size
+    return result.astype(np.int64)

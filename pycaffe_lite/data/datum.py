@@ -2,47 +2,77 @@
 
 from collections.abc import Sequence
 from math import prod
+from pathlib import Path
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
 from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.errors import FileError
+from pycaffe_lite.data.database import Record
+from pycaffe_lite.data.images import Sample, decode_image
+from pycaffe_lite.errors import FileError, locating
 from pycaffe_lite.schema import messages as pb
 
-Images = Array
-"""(C, H, W) NumPy arrays: stacked if they are alike, in a list if not."""
+# `float_data` is not packed: on the wire, each value follows a tag for field 6 and 32 bits.
+_TAGGED_FLOAT = np.dtype([("tag", "u1"), ("value", "<f4")])
+_FLOAT_DATA_TAG = 6 << 3 | 5
 
 
-def decode_records(records: Sequence[bytes]) -> tuple[Images, list[int]]:
-    """The images and their labels."""
+def decode_record(record: Record, database: Path, color: bool | None = None) -> Sample:
+    """`color` applies to encoded images only."""
+    origin = f"{database}, record {record[0].decode(errors='replace')!r}"
+    with locating(origin):
+        datum = _parse(record[1])
+        image = decode_image(datum.data, color) if datum.encoded else _raw_image(datum)
+    return Sample(image, datum.label, origin)
+
+
+def decode_alike(records: Sequence[Record]) -> tuple[Array, list[int]] | None:
+    """The usual batch, raw bytes of one shape, with no array made for each record; else None."""
     try:
-        datums = list(map(pb.Datum.FromString, records))
+        datums = [pb.Datum.FromString(value) for _, value in records]
     except DecodeError:
-        raise FileError("a record is not a Caffe Datum") from None
-    labels = [datum.label for datum in datums]
+        return None
     pixels = [datum.data for datum in datums]
-    shape, *others = {(d.channels, d.height, d.width, d.encoded) for d in datums}
-    is_raw = not shape[3] and min(shape[:3]) > 0 and set(map(len, pixels)) == {prod(shape[:3])}
-    if is_raw and not others:  # The usual case, with no array made for each record.
-        return np.frombuffer(b"".join(pixels), np.uint8).reshape(-1, *shape[:3]), labels
-    return [_image(datum) for datum in datums], labels
+    (encoded, *shape), *others = {(d.encoded, d.channels, d.height, d.width) for d in datums}
+    if encoded or others or min(shape) <= 0 or set(map(len, pixels)) != {prod(shape)}:
+        return None
+    images = np.frombuffer(b"".join(pixels), np.uint8).reshape(-1, *shape)
+    return images, [datum.label for datum in datums]
 
 
-def _image(datum: pb.Datum) -> Array:
-    if datum.encoded:
-        raise FileError("records that hold encoded images cannot be read yet")
-    shape = (datum.channels, datum.height, datum.width)
-    pixels = datum.data
-    values = np.frombuffer(pixels, np.uint8) if pixels else np.asarray(datum.float_data, np.float32)
-    if min(shape) <= 0 or len(values) != prod(shape):
-        raise FileError(f"a record of shape {shape} holds {len(values)} values")
-    return values.reshape(shape)
+def is_encoded(record: Record) -> bool:
+    return bool(_parse(record[1]).encoded)
 
 
-def encode_record(image: Array, label: int) -> bytes:
-    """From (C, H, W) bytes."""
+def encode_record(image: Array, label: int | None = None) -> bytes:
+    """From a (C, H, W) array. Bytes stay bytes, and other numbers become floats."""
     channels, height, width = image.shape
     datum = pb.Datum(channels=channels, height=height, width=width, label=label)
-    datum.data = image.tobytes()
-    return bytes(datum.SerializeToString())
+    if image.dtype == np.uint8:
+        datum.data = image.tobytes()
+        return bytes(datum.SerializeToString())
+    floats = np.empty(image.size, _TAGGED_FLOAT)
+    floats["tag"], floats["value"] = _FLOAT_DATA_TAG, image.ravel()
+    return bytes(datum.SerializeToString() + floats.tobytes())
+
+
+def encode_file_record(content: bytes, label: int) -> bytes:
+    """From the bytes of an image file."""
+    return bytes(pb.Datum(data=content, label=label, encoded=True).SerializeToString())
+
+
+def _parse(value: bytes) -> pb.Datum:
+    try:
+        return pb.Datum.FromString(value)
+    except DecodeError:
+        raise FileError("it is not a Caffe Datum") from None
+
+
+def _raw_image(datum: pb.Datum) -> Array:
+    shape = (datum.channels, datum.height, datum.width)
+    pixels = datum.data
+    values = np.frombuffer(pixels, np.uint8) if pixels else np.array(datum.float_data, np.float32)
+    if min(shape) <= 0 or len(values) != prod(shape):
+        raise FileError(f"it has shape {shape}, but holds {len(values)} values")
+    return values.reshape(shape)

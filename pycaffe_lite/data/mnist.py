@@ -13,8 +13,8 @@ from urllib.request import urlopen
 import numpy as np
 
 from pycaffe_lite.backends.arrays import Array
+from pycaffe_lite.data import database
 from pycaffe_lite.data.datum import encode_record
-from pycaffe_lite.data.lmdb_database import write_lmdb
 from pycaffe_lite.errors import FileError
 from pycaffe_lite.files import MAX_FILE_BYTES, StrPath, read_bytes
 
@@ -46,6 +46,11 @@ def read_folder(folder: StrPath) -> tuple[Digits, Digits]:
     return _sets({name: _read_file(Path(folder), name) for name in SHA256})
 
 
+def read_pair(images: StrPath, labels: StrPath) -> Digits:
+    """One set, from its two idx files, gzipped or not."""
+    return _digits(_read_idx(images), _read_idx(labels), f"{images}:")
+
+
 def download(mirror: str = MIRROR) -> tuple[Digits, Digits]:
     """The training and test sets, checked against MNIST's checksums."""
     return _sets({name: _fetch(f"{mirror.rstrip('/')}/{name}.gz", name) for name in SHA256})
@@ -55,10 +60,10 @@ def database_paths(folder: StrPath) -> tuple[Path, Path]:
     return Path(folder, "mnist_train_lmdb"), Path(folder, "mnist_test_lmdb")
 
 
-def write_database(digits: Digits, path: Path) -> None:
+def write_database(digits: Digits, path: StrPath, backend: str = "lmdb") -> None:
     """Writes the records that Caffe's convert_mnist_data would."""
     records = map(encode_record, digits.images, digits.labels.tolist())
-    write_lmdb(path, ((b"%08d" % number, record) for number, record in enumerate(records)))
+    database.write_database(path, ((b"%08d" % n, r) for n, r in enumerate(records)), backend)
 
 
 def _read_file(folder: Path, name: str) -> Array:
@@ -67,8 +72,12 @@ def _read_file(folder: Path, name: str) -> Array:
     }
     for path in sorted(folder.glob("*")):
         if path.name.lower() in spellings and path.is_file():
-            return _parse_idx(_unpack(read_bytes(path), str(path), MAX_FILE_BYTES), str(path))
+            return _read_idx(path)
     raise FileError(f"cannot find {name} or {name}.gz in {folder}")
+
+
+def _read_idx(path: StrPath) -> Array:
+    return _parse_idx(_unpack(read_bytes(path), str(path), MAX_FILE_BYTES), str(path))
 
 
 def _fetch(url: str, name: str) -> Array:
@@ -103,15 +112,14 @@ def _parse_idx(content: bytes, origin: str) -> Array:
 
 
 def _sets(arrays: dict[str, Array]) -> tuple[Digits, Digits]:
-    def digits(prefix: str) -> Digits:
-        images, labels = (
-            arrays[f"{prefix}-images-idx3-ubyte"],
-            arrays[f"{prefix}-labels-idx1-ubyte"],
-        )
-        if images.ndim != 3 or labels.shape != images.shape[:1]:
-            raise FileError(
-                f"{prefix} images of shape {images.shape} have labels of {labels.shape}"
-            )
-        return Digits(images[:, None], labels)
+    train, test = (
+        _digits(arrays[f"{name}-images-idx3-ubyte"], arrays[f"{name}-labels-idx1-ubyte"], name)
+        for name in ("train", "t10k")
+    )
+    return train, test
 
-    return digits("train"), digits("t10k")
+
+def _digits(images: Array, labels: Array, origin: str) -> Digits:
+    if images.ndim != 3 or not images.size or labels.shape != images.shape[:1]:
+        raise FileError(f"{origin} images of shape {images.shape} have labels of {labels.shape}")
+    return Digits(images[:, None], labels)

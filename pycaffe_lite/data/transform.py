@@ -1,16 +1,17 @@
 """What `transform_param` does to an image."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.core.random import STREAM, RandomStream
-from pycaffe_lite.data.datum import Images
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.data.images import Sample
+from pycaffe_lite.data.mean import read_mean
+from pycaffe_lite.errors import NetError, locating
 from pycaffe_lite.files import locate
 from pycaffe_lite.schema import messages as pb
-from pycaffe_lite.schema.binary import decode_array, read_message
 
 
 class Transform:
@@ -19,21 +20,27 @@ class Transform:
     Crops are random in TRAIN and central in TEST. Mirroring is random in both.
     """
 
-    def __init__(self, p: pb.TransformationParameter, phase: int, defined_in: Path | None) -> None:
+    def __init__(self, p: pb.TransformationParameter, phase: int) -> None:
+        """Reads no file and draws no number: `load_mean` and `reseed` do."""
         if p.HasField("mean_file") and p.mean_value:
             raise NetError("give either mean_file or mean_value, not both")
+        if p.force_color and p.force_gray:
+            raise NetError("give either force_color or force_gray, not both")
         self.scale, self.crop, self.mirror = p.scale, p.crop_size, p.mirror
         self.random_crop = self.crop > 0 and phase == pb.TRAIN
+        self.color: bool | None = p.force_color if p.force_color or p.force_gray else None
         self.mean_values = np.array(p.mean_value, np.float32).reshape(-1, 1, 1)
-        self.mean_image = None
-        if p.HasField("mean_file"):
-            self.mean_image = _read_mean(locate(p.mean_file, defined_in))
-        # Caffe's data layers take this many words at set-up, and later fillers depend on it.
-        self.stream = None
+        self.mean_file = p.mean_file if p.HasField("mean_file") else None
+        self.mean_image: Array | None = None
+        self.stream: RandomStream | None = None
+
+    def load_mean(self, defined_in: Path | None) -> None:
+        if self.mean_file is not None:
+            self.mean_image = read_mean(locate(self.mean_file, defined_in))
+
+    def reseed(self) -> None:
         if self.mirror or self.random_crop:
-            self.stream = RandomStream(int(STREAM.words(3)[1]))
-        else:
-            STREAM.words(1)
+            self.stream = STREAM.spawn()
 
     def output_shape(self, shape: Shape) -> Shape:
         channels, height, width = shape
@@ -45,38 +52,51 @@ class Transform:
             raise NetError(f"there are {len(self.mean_values)} mean values for {channels} channels")
         return channels, self.crop or height, self.crop or width
 
-    def apply(self, images: Images, batch: Array) -> None:
-        if self.stream is None and isinstance(images, np.ndarray):
+    def apply(self, samples: Sequence[Sample], batch: Array) -> None:
+        for (image, _, origin), target, draw in zip(
+            samples, batch, self._draws(len(batch)), strict=True
+        ):
+            with locating(origin):
+                if self.output_shape(image.shape) != target.shape:
+                    raise NetError(
+                        f"an image of shape {image.shape} does not fit a batch of {target.shape}"
+                    )
+            self._place(image, target, *draw)
+        self._normalize(batch)
+
+    def apply_to_stack(self, images: Array, batch: Array) -> None:
+        """For images of one shape, which `output_shape` has passed."""
+        if self.stream is None:
             self._place(images, batch)
         else:
-            for image, target in zip(images, batch, strict=True):
-                self._place(image, target)
-        if len(self.mean_values):
-            batch -= self.mean_values
-        if self.scale != 1:
-            batch *= self.scale
+            for image, target, draw in zip(images, batch, self._draws(len(batch)), strict=True):
+                self._place(image, target, *draw)
+        self._normalize(batch)
 
-    def _place(self, source: Array, target: Array) -> None:
-        """Crops one image, or a stack of them all alike."""
-        shape = source.shape[-3:]
-        if self.output_shape(shape) != target.shape[-3:]:
-            raise NetError(f"an image of shape {shape} does not fit a batch of {target.shape[-3:]}")
+    def _draws(self, count: int) -> list[list[int]]:
+        """For each image, the random words behind its mirror, its top and its left."""
+        draws = np.zeros((count, 3), np.uint32)
+        if self.stream is not None:
+            used = [self.mirror, self.random_crop, self.random_crop]
+            draws[:, used] = self.stream.words(count * sum(used)).reshape(count, -1)
+        return draws.tolist()
+
+    def _place(
+        self, source: Array, target: Array, flip: int = 0, top: int = 0, left: int = 0
+    ) -> None:
         height, width = target.shape[-2:]
-        spare_rows, spare_columns = shape[1] - height, shape[2] - width
-        if self.mirror and self._draw(2):
-            target = target[..., ::-1]
-        top = self._draw(spare_rows + 1) if self.random_crop else spare_rows // 2
-        left = self._draw(spare_columns + 1) if self.random_crop else spare_columns // 2
+        spare_rows, spare_columns = source.shape[-2] - height, source.shape[-1] - width
+        top = top % (spare_rows + 1) if self.random_crop else spare_rows // 2
+        left = left % (spare_columns + 1) if self.random_crop else spare_columns // 2
         window = (..., slice(top, top + height), slice(left, left + width))
+        if flip % 2:
+            target = target[..., ::-1]
         target[...] = source[window]
         if self.mean_image is not None:
             target -= self.mean_image[window]
 
-    def _draw(self, choices: int) -> int:
-        assert self.stream is not None
-        return int(self.stream.words(1)[0]) % choices
-
-
-def _read_mean(path: Path) -> Array:
-    mean = decode_array(read_message(path, pb.BlobProto(), "mean file"), str(path)).values
-    return mean[0] if mean.ndim == 4 and len(mean) == 1 else mean
+    def _normalize(self, batch: Array) -> None:
+        if len(self.mean_values):
+            batch -= self.mean_values
+        if self.scale != 1:
+            batch *= self.scale

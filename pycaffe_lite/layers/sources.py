@@ -1,83 +1,130 @@
-"""Layers that bring data into a net."""
+"""Layers that bring data into a net from no file."""
+
+from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from pycaffe_lite.core.blob import Blobs
-from pycaffe_lite.core.layer import ONE_OR_MORE, ONE_OR_TWO, Layer, register
-from pycaffe_lite.data.datum import decode_records
-from pycaffe_lite.data.lmdb_database import LmdbReader
+from pycaffe_lite.backends.arrays import Array
+from pycaffe_lite.core.blob import Blob, Blobs
+from pycaffe_lite.core.fillers import fill
+from pycaffe_lite.core.layer import ONE_OR_MORE, Layer, register
 from pycaffe_lite.data.transform import Transform
-from pycaffe_lite.errors import NetError, locating
-from pycaffe_lite.files import locate
+from pycaffe_lite.errors import NetError
 from pycaffe_lite.schema import messages as pb
+
+Setting = TypeVar("Setting")
+
+
+class Source(Layer):
+    """A layer with no bottoms. It shapes its tops in `setup`, and in `forward` if they change."""
+
+    num_bottoms: int | range = 0
+    num_tops: int | range = ONE_OR_MORE
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        pass
 
 
 @register("Input")
-class Input(Layer):
+class Input(Source):
     """Blobs that the caller fills, and may reshape."""
 
-    num_bottoms, num_tops = 0, ONE_OR_MORE
-
     def setup(self, bottom: Blobs, top: Blobs) -> None:
-        shapes = self.spec.input_param.shape
-        if len(shapes) not in (0, 1, len(top)):
-            raise NetError(f"there are {len(shapes)} shapes for {len(top)} tops")
-        for position, blob in enumerate(top if shapes else ()):
-            blob.reshape(*shapes[position % len(shapes)].dim)
-
-    def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        pass
+        if shapes := self.spec.input_param.shape:
+            for blob, shape in zip(top, _for_each(top, shapes, "shapes"), strict=True):
+                blob.reshape(*shape.dim)
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         pass
 
 
-@register("Data")
-class Data(Layer):
-    """Batches (N, C, H, W) and labels (N) from a database, in key order, wrapping at its end."""
+@register("DummyData")
+class DummyData(Source):
+    """Tops from fillers: zeros by default. Random ones are drawn anew at each forward.
 
-    num_bottoms, num_tops = 0, ONE_OR_TWO
+    Constant ones are filled once, so that Python can set them, unless a layer overwrites them.
+    """
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
-        p = self.spec.data_param
-        if p.batch_size == 0:
-            raise NetError("data_param needs a batch_size")
-        if pb.enum_name(p, "backend") != "LMDB":
-            raise NetError("only `backend: LMDB` can be read yet, and the default is LEVELDB")
-        self.batch_size: int = p.batch_size
-        self.reader = LmdbReader(locate(p.source, self.defined_in))
-        self.transform = Transform(self.spec.transform_param, self.phase, self.defined_in)
-        with locating(self.reader.path):
-            images, _ = decode_records([self.reader.peek()])
-            self._shape_tops(top, images[0].shape)
-
-    def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        """Each batch's first record sets the shape."""
+        p = self.spec.dummy_data_param
+        self.fillers = _for_each(top, p.data_filler or [pb.FillerParameter()], "fillers")
+        for blob, shape, filler in zip(top, self._shapes(top), self.fillers, strict=True):
+            blob.reshape(*shape)
+            # An empty blob has the filler checked, and draws nothing.
+            fill(blob if filler.type == "constant" else Blob(), filler)
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        records = self.reader.read(self.batch_size)
-        with locating(self.reader.path):
-            images, labels = decode_records(records)
-            self._shape_tops(top, images[0].shape)
-            self.transform.apply(images, top[0].values.write_on_host())
-        if len(top) > 1:
-            top[1].values.assign(np.array(labels))
+        for index, (blob, filler) in enumerate(zip(top, self.fillers, strict=True)):
+            if filler.type != "constant" or index in self.overwritten_tops:
+                fill(blob, filler)
+
+    def _shapes(self, top: Blobs) -> list[Sequence[int]]:
+        p = self.spec.dummy_data_param
+        old = {axis: getattr(p, axis) for axis in ("num", "channels", "height", "width")}
+        if not any(old.values()):
+            return [shape.dim for shape in _for_each(top, p.shape, "shapes")]
+        if p.shape:
+            raise NetError("give either shape, or num, channels, height and width, not both")
+        sizes = [_for_each(top, values, f"values of {axis}") for axis, values in old.items()]
+        return list(zip(*sizes, strict=True))
+
+
+@register("MemoryData")
+class MemoryData(Source):
+    """Batches (N, C, H, W) and labels (N) from arrays, in order, wrapping at their end."""
+
+    num_tops = 2
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        p = self.spec.memory_data_param
+        self.batch_shape = (p.batch_size, p.channels, p.height, p.width)
+        if 0 in self.batch_shape:
+            raise NetError("memory_data_param needs a batch_size, channels, height and width")
+        Transform(self.spec.transform_param, self.phase).reseed()  # Caffe seeds it, unused.
+        self.arrays: list[Array] = []
+        self.position = 0
+        self.reshape(bottom, top)
+
+    def set_arrays(self, data: ArrayLike, labels: ArrayLike) -> None:
+        """Starts on new arrays. They are not copied, so later changes to them are seen."""
+        data, labels = np.asarray(data), np.asarray(labels)
+        batch_size, *item = self.batch_shape
+        if data.dtype.kind not in "biuf" or labels.dtype.kind not in "biuf":
+            raise NetError(f"{self}: the arrays hold {data.dtype} and {labels.dtype}, not numbers")
+        if list(data.shape[1:]) != item:
+            raise NetError(f"{self}: the data has shape {data.shape}, not N items of {tuple(item)}")
+        if labels.shape[:1] != data.shape[:1] or labels.size != len(data):
+            raise NetError(f"{self}: {len(data)} items have labels of shape {labels.shape}")
+        if not len(data) or len(data) % batch_size:
+            raise NetError(f"{self}: {len(data)} items do not make whole batches of {batch_size}")
+        if self.arrays:  # If not, the position is 0 or a snapshot's.
+            self.position = 0
+        self.arrays = [data, labels]
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        top[0].reshape(*self.batch_shape)
+        top[1].reshape(self.batch_shape[0])
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        if not self.arrays:
+            raise NetError("it has no data yet; call set_input_arrays first")
+        batch_size, length = self.batch_shape[0], len(self.arrays[0])
+        start = self.position % length // batch_size * batch_size
+        for blob, array in zip(top, self.arrays, strict=True):
+            blob.values.assign(array[start : start + batch_size])
+        self.position = (start + batch_size) % length
 
     def save_progress(self) -> pb.LayerProgress:
-        stream = self.transform.stream
-        return pb.LayerProgress(
-            source=self.spec.data_param.source,
-            next_key=self.reader.next_key,
-            random_stream=stream and stream.save(),
-        )
+        return pb.LayerProgress(position=self.position)
 
     def restore_progress(self, progress: pb.LayerProgress) -> None:
-        if progress.source == self.spec.data_param.source:
-            self.reader.seek(progress.next_key)
-        if self.transform.stream and progress.HasField("random_stream"):
-            self.transform.stream.restore(progress.random_stream)
+        self.position = progress.position
 
-    def _shape_tops(self, top: Blobs, image_shape: tuple[int, ...]) -> None:
-        top[0].reshape(self.batch_size, *self.transform.output_shape(image_shape))
-        if len(top) > 1:
-            top[1].reshape(self.batch_size)
+
+def _for_each(top: Blobs, settings: Sequence[Setting], what: str) -> list[Setting]:
+    """A setting is given once for all the tops, or once for each."""
+    if len(settings) not in (1, len(top)):
+        raise NetError(f"there are {len(settings)} {what} for {len(top)} tops")
+    return list(settings) * (len(top) // len(settings))

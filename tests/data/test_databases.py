@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 
 import pycaffe_lite as caffe
+from pycaffe_lite.data.database import write_database
 from pycaffe_lite.data.datum import encode_record
-from pycaffe_lite.data.lmdb_database import write_lmdb
 from pycaffe_lite.schema import messages as pb
 from tests.support import data, make_net, write, write_digits
 
 
 def database(*records):
-    write_lmdb(Path("digits"), [(b"%d" % i, record) for i, record in enumerate(records)])
+    write_database(Path("digits"), [(b"%d" % i, record) for i, record in enumerate(records)])
 
 
 def test_two_nets_read_one_database_each_at_its_own_pace():
@@ -37,7 +37,7 @@ def test_images_of_several_sizes_need_a_crop():
     cropped = make_net(data(batch=2, transform="crop_size: 1"), caffe.TEST).forward()["data"]
     assert cropped.ravel().tolist() == [4, 12]
     with pytest.raises(
-        caffe.CaffeError, match=r"digits: an image of shape \(1, 5, 5\) does not fit"
+        caffe.CaffeError, match=r"record .1.: an image of shape \(1, 5, 5\) does not fit"
     ):
         make_net(data(batch=2)).forward()
 
@@ -51,7 +51,7 @@ def cut_short():
     ("prepare", "message"),
     [
         (lambda: None, "cannot find 'digits'"),
-        (lambda: Path("digits").mkdir(), "not an LMDB database"),
+        (lambda: Path("digits").mkdir(), "is no LMDB database"),
         (lambda: write("digits/data.mdb", "text" * 5000), "cannot open the database"),
         (database, "is empty"),
         (cut_short, "is cut short"),

@@ -12,7 +12,7 @@ import pytest
 
 from pycaffe_lite.cli.main import main
 from pycaffe_lite.data import mnist
-from pycaffe_lite.data.lmdb_database import LmdbReader
+from pycaffe_lite.data.database import DatabaseReader
 from pycaffe_lite.errors import FileError
 
 
@@ -62,9 +62,8 @@ def test_all_of_mnist_downloads_to_the_database_that_caffe_makes(mnist_dir, real
     for name in files:
         Path(name).write_bytes(unpacked(mnist_dir, name))
     real_caffe.run("convert_mnist_data", *files, "theirs")
-    ours, theirs = LmdbReader(Path("ours/mnist_test_lmdb")), LmdbReader(Path("theirs"))
+    ours, theirs = DatabaseReader(Path("ours/mnist_test_lmdb")), DatabaseReader(Path("theirs"))
     assert ours.read(10_005) == theirs.read(10_005)
-    assert ours.next_key == theirs.next_key
 
 
 def test_the_sample_is_the_start_of_mnist(mnist_dir):

@@ -1,0 +1,133 @@
+"""Reading and writing a database of either backend, in constant memory."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from pycaffe_lite.data.cursor import Bookmark
+from pycaffe_lite.data.leveldb_database import LevelDb
+from pycaffe_lite.data.lmdb_database import Lmdb
+from pycaffe_lite.errors import FileError, not_one_of
+from pycaffe_lite.files import StrPath, refuse_existing, reporting, staged
+from pycaffe_lite.schema import messages as pb
+
+Record = tuple[bytes, bytes]
+"""A key and its value."""
+Backend = type[Lmdb] | type[LevelDb]
+BACKENDS: dict[str, Backend] = {"lmdb": Lmdb, "leveldb": LevelDb}
+
+_BYTES_PER_RELEASE = 2**23
+_BYTES_PER_COMMIT = 2**22
+_RECORDS_PER_SCAN = 64
+
+
+class DatabaseReader:
+    """A cursor that goes through the records in key order, round and round."""
+
+    def __init__(self, path: StrPath, backend: str = "lmdb") -> None:
+        self.path = Path(path)
+        self._database = _shared(self.path, _backend(backend))
+        if not (records := self._database.read(b"", 1)):
+            raise FileError(f"the database {path} is empty")
+        self.first = records[0]
+        self._next_key = self.first[0]
+
+    def read(self, count: int) -> list[Record]:
+        records = self._database.read(self._next_key, count + 1)
+        while len(records) <= count:
+            if not (more := self._database.read(b"", count + 1 - len(records))):
+                raise FileError(f"the database {self.path} has been emptied")
+            records += more
+        self._next_key, _ = records.pop()
+        return records
+
+    def __iter__(self) -> Iterator[Record]:
+        """Each record once, wherever the cursor is."""
+        start = b""
+        while len(records := self._database.read(start, _RECORDS_PER_SCAN)) == _RECORDS_PER_SCAN:
+            start, _ = records.pop()
+            yield from records
+        yield from records
+
+    def bookmark(self) -> Bookmark:
+        return {"next_key": self._next_key}
+
+    def restore(self, progress: pb.LayerProgress) -> None:
+        self._next_key = progress.next_key
+
+
+@contextmanager
+def new_database(path: StrPath, backend: str = "lmdb") -> Iterator[Callable[[bytes, bytes], None]]:
+    """Gives `put(key, value)`. The database appears if the block succeeds; none is overwritten."""
+    kind = _backend(backend)
+    refuse_existing(Path(path))
+    pending: list[Record] = []
+    size = 0
+
+    def put(key: bytes, value: bytes) -> None:
+        nonlocal size
+        pending.append((key, value))
+        if (size := size + len(key) + len(value)) >= _BYTES_PER_COMMIT:
+            commit(pending)
+            pending.clear()
+            size = 0
+
+    with staged(path) as draft, kind.create(draft, Path(path)) as commit:
+        yield put
+        commit(pending)
+
+
+def write_database(path: StrPath, records: Iterable[Record], backend: str = "lmdb") -> None:
+    with new_database(path, backend) as put:
+        for key, value in records:
+            put(key, value)
+
+
+class _SharedDatabase:
+    """Neither library opens one database twice in a process, so its readers share this."""
+
+    def __init__(self, database: Lmdb | LevelDb) -> None:
+        self._database = database
+        self._lock = threading.Lock()
+        self._mapped_bytes = 0
+
+    def read(self, start: bytes, count: int) -> list[Record]:
+        """Up to `count` records, from the first whose key is not below `start`."""
+        with self._lock:
+            # Both libraries map their files, and every page once read would stay resident.
+            if self._mapped_bytes > _BYTES_PER_RELEASE:
+                self._database.release_pages()
+                self._mapped_bytes = 0
+            records = self._database.read(start, count)
+            self._mapped_bytes += sum([len(value) for _, value in records])
+        return records
+
+
+_open_databases: WeakValueDictionary[tuple[int, int], _SharedDatabase] = WeakValueDictionary()
+
+
+def _shared(path: Path, kind: Backend) -> _SharedDatabase:
+    with reporting("read", path):
+        if not (path / kind.marker).is_file():
+            raise FileError(_why_not(path, kind))
+        # LevelDB replaces its files as it goes, so only its folder identifies it.
+        status = (path / kind.marker if kind is Lmdb else path).stat()
+        identity = (status.st_dev, status.st_ino)
+        if (database := _open_databases.get(identity)) is None:
+            database = _open_databases[identity] = _SharedDatabase(kind(path))
+    return database
+
+
+def _why_not(path: Path, kind: Backend) -> str:
+    for name, other in BACKENDS.items():
+        if (path / other.marker).is_file():
+            return f"{path} is in {other.title}'s format, so its backend must be {name.upper()}"
+    return f"{path} is no {kind.title} database: that is a folder with a {kind.marker} in it"
+
+
+def _backend(name: str) -> Backend:
+    if name.lower() not in BACKENDS:
+        raise FileError(not_one_of("the backend", name, BACKENDS))
+    return BACKENDS[name.lower()]

@@ -1,0 +1,70 @@
+"""LevelDB databases, through the optional plyvel."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from pycaffe_lite.errors import FileError
+
+
+class LevelDb:
+    title, marker = "LevelDB", "CURRENT"
+
+    def __init__(self, path: Path) -> None:
+        self._path = path.absolute()
+        self._database = self._open()
+
+    def read(self, start: bytes, count: int) -> list[tuple[bytes, bytes]]:
+        if self._database.closed:
+            self._database = self._open()
+        with (
+            _plyvel(f"the database {self._path} is damaged"),
+            self._database.iterator(start=start, verify_checksums=True, fill_cache=False) as found,
+        ):
+            return list(islice(found, count))
+
+    def release_pages(self) -> None:
+        """LevelDB keeps the files that it has read mapped until it is closed."""
+        self._database.close()
+
+    def _open(self) -> Any:
+        with _plyvel(f"cannot open the database {self._path}") as plyvel:
+            return plyvel.DB(os.fsencode(self._path), paranoid_checks=True)
+
+    @staticmethod
+    @contextmanager
+    def create(draft: Path, path: Path) -> Iterator[Callable[[list[tuple[bytes, bytes]]], None]]:
+        with (
+            _plyvel(f"cannot write {path}") as plyvel,
+            closing(plyvel.DB(os.fsencode(draft), create_if_missing=True)) as database,
+        ):
+            yield partial(_commit, database)
+            database.write_batch(sync=True).write()
+
+
+def _commit(database: Any, records: list[tuple[bytes, bytes]]) -> None:
+    with database.write_batch() as batch:
+        for key, value in records:
+            batch.put(key, value)
+
+
+@contextmanager
+def _plyvel(failure: str) -> Iterator[Any]:
+    """Gives the library, and turns its errors into ours."""
+    try:
+        import plyvel
+    except ImportError:
+        raise FileError(
+            f"{failure}: LevelDB needs plyvel; run `pip install 'pycaffe-lite[leveldb]'`"
+        ) from None
+    try:
+        yield plyvel
+    except plyvel.Error as error:
+        reason = os.fsdecode(error.args[0])
+        if reason.startswith("IO error: lock"):
+            reason = "it is in use, and only one program at a time can open a LevelDB"
+        raise FileError(f"{failure}: {reason}") from None

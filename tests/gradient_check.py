@@ -17,7 +17,7 @@ def check_gradients(text, recipes=None, phase=caffe.TRAIN):
     start = [np.array(draw(random, recipes.get(n, "normal"), b.shape), float) for n, b in sources]
     # Pooling's positions are whole numbers, with no gradient.
     outputs = [name for name in net.outputs if name != "mask"]
-    weights = {name: random.standard_normal(net.blobs[name].shape) for name in outputs}
+    weights = {}
 
     def objective(moved=None, by=0):
         caffe.set_random_seed(0)
@@ -26,6 +26,8 @@ def check_gradients(text, recipes=None, phase=caffe.TRAIN):
         net.forward()
         return sum((net.blobs[name].data * weight).sum() for name, weight in weights.items())
 
+    objective()  # The outputs' shapes may depend on the inputs' values.
+    weights.update({name: random.standard_normal(net.blobs[name].shape) for name in outputs})
     for _ in range(2):  # Parameters' gradients must add up, and inputs' must not.
         objective()
         for name, weight in weights.items():

@@ -107,6 +107,8 @@ def pooling(g: Graph, layer: Pooling, x: Value) -> Value:
     """Spells out the padding that rounding up implies: runtimes differ on `ceil_mode`."""
     if len(layer.spec.top) > 1:
         raise ExportError("its second top, the positions of the maxima, has no ONNX form")
+    if layer.method == "STOCHASTIC":
+        raise ExportError("STOCHASTIC pooling has no ONNX form")
     if layer.is_global:
         return g.op("GlobalMaxPool" if layer.method == "MAX" else "GlobalAveragePool", x)
     win, size = layer.window, x.shape[2:]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pycaffe_lite.backends.arrays import Array
+from pycaffe_lite.backends.arrays import Array, ArrayModule
 from pycaffe_lite.core.blob import Blob, Blobs
 from pycaffe_lite.core.layer import Layer, register
 from pycaffe_lite.core.random import STREAM
@@ -52,6 +52,57 @@ class ReLU(Elementwise):
         self.ops.relu_grad(y if self.works_in_place else x, dy, dx, self.slope)
 
 
+@register("PReLU")
+class PReLU(Elementwise):
+    """ReLU with a learned negative slope for each channel, or one for all. It starts at 0.25."""
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        p = self.spec.prelu_param
+        filler = p.filler if p.HasField("filler") else pb.FillerParameter(value=0.25)
+        self.slopes = self.add_param(() if p.channel_shared else (bottom[0].around(1)[1],), filler)
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        shape = bottom[0].shape
+        if self.slopes.shape not in ((), (bottom[0].around(1)[1],)):
+            raise NetError(f"input {shape} must have {self.slopes.count} channels")
+        top[0].reshape(*shape)
+
+    def apply(self, x: Array, y: Array) -> None:
+        self.ops.prelu(x, y, self.slopes.values.read(-1))
+
+    def apply_grad(self, x: Array, y: Array, dy: Array, dx: Array) -> None:
+        self.ops.prelu_grad(x, dy, dx, self.slopes.values.read(-1))
+
+    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+        if self.slopes.needs_grad:
+            sums = self.ops.prelu_slope_grad(bottom[0].values.read_any(), top[0].grads.read_any())
+            self.slopes.grads.update()[...] += sums if self.slopes.shape else sums.sum()
+        if propagate_down[0]:
+            super().backward(top, propagate_down, bottom)
+
+
+@register("ELU")
+class ELU(Elementwise):
+    """y = x where x > 0, else alpha · (eˣ − 1)."""
+
+    backward_reads_top = True
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        self.alpha = self.spec.elu_param.alpha
+
+    def apply(self, x: Array, y: Array) -> None:
+        y[...] = self.xp.maximum(x, 0) + self.alpha * self.xp.expm1(self.xp.minimum(x, 0))
+
+    def apply_grad(self, x: Array, y: Array, dy: Array, dx: Array) -> None:
+        dx[...] = self.xp.where(x > 0, dy, dy * (y + self.alpha))
+
+
+def logistic(xp: ArrayModule, x: Array) -> Array:
+    """σ(x) = 1 / (1 + e⁻ˣ)."""
+    with np.errstate(over="ignore"):
+        return 1 / (1 + xp.exp(-x))
+
+
 @register("Sigmoid")
 class Sigmoid(Elementwise):
     """y = 1 / (1 + e⁻ˣ)."""
@@ -59,11 +110,36 @@ class Sigmoid(Elementwise):
     works_in_place = backward_reads_top = True
 
     def apply(self, x: Array, y: Array) -> None:
-        with np.errstate(over="ignore"):
-            y[...] = 1 / (1 + self.xp.exp(-x))
+        y[...] = logistic(self.xp, x)
 
     def apply_grad(self, x: Array, y: Array, dy: Array, dx: Array) -> None:
         dx[...] = dy * y * (1 - y)
+
+
+@register("Swish")
+class Swish(Elementwise):
+    """y = x · σ(beta · x)."""
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        self.beta = self.spec.swish_param.beta
+
+    def apply(self, x: Array, y: Array) -> None:
+        self.xp.multiply(x, logistic(self.xp, self.beta * x), out=y)
+
+    def apply_grad(self, x: Array, y: Array, dy: Array, dx: Array) -> None:
+        gate = logistic(self.xp, self.beta * x)
+        dx[...] = dy * gate * (1 + self.beta * x * (1 - gate))
+
+
+@register("BNLL")
+class BNLL(Elementwise):
+    """y = log(1 + eˣ)."""
+
+    def apply(self, x: Array, y: Array) -> None:
+        self.xp.logaddexp(x, 0, out=y)
+
+    def apply_grad(self, x: Array, y: Array, dy: Array, dx: Array) -> None:
+        self.xp.multiply(dy, logistic(self.xp, x), out=dx)
 
 
 @register("TanH")

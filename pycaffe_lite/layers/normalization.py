@@ -1,7 +1,8 @@
-"""BatchNorm, and the Scale layer that follows it."""
+"""BatchNorm, and the Scale and Bias layers that follow it."""
 
 from collections.abc import Sequence
 from math import prod
+from typing import Any
 
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.core.blob import Blob, Blobs
@@ -79,48 +80,77 @@ class BatchNorm(Layer):
         self.ops.channel_affine(y, dx, scale=-along_y, add=True)
 
 
-@register("Scale")
-class Scale(Layer):
-    """y = x · s + b, with s and b lined up against x from `axis` on.
+class Broadcast(Layer):
+    """Combines x with a smaller operand, which is lined up against it from `axis` on.
 
-    s is the second bottom or, without one, a parameter that spans `num_axes` axes and starts at 1.
+    The operand is the second bottom or, without one, a parameter that spans `num_axes` axes.
     """
 
     num_bottoms = ONE_OR_TWO
 
-    def setup(self, bottom: Blobs, top: Blobs) -> None:
-        p = self.spec.scale_param
+    def add_operand(self, bottom: Blobs, p: Any, start: float) -> None:
+        self._given_axis = p.axis
         self.weight = None
         if len(bottom) == 1:
             following = bottom[0].shape[bottom[0].canonical_axis(p.axis) :]
             if not -1 <= p.num_axes <= len(following):
                 raise NetError(f"num_axes {p.num_axes} does not fit input {bottom[0].shape}")
-            filler = p.filler if p.HasField("filler") else pb.FillerParameter(value=1)
+            filler = p.filler if p.HasField("filler") else pb.FillerParameter(value=start)
             self.weight = self.add_param(
                 following[: None if p.num_axes < 0 else p.num_axes], filler
             )
-        shape = self._factor(bottom).shape
-        self.bias = self.add_param(shape, p.bias_filler) if p.bias_term else None
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        shape, span = bottom[0].shape, self._factor(bottom).shape
-        self.axis = bottom[0].canonical_axis(self.spec.scale_param.axis) if span else 0
+        shape, span = bottom[0].shape, self._operand(bottom).shape
+        self.axis = bottom[0].canonical_axis(self._given_axis) if span else 0
         if shape[self.axis : self.axis + len(span)] != span:
             raise NetError(
-                f"a scale of shape {span} does not fit input {shape} at axis {self.axis}"
+                f"a {self.type.lower()} of shape {span} does not fit input {shape} "
+                f"at axis {self.axis}"
             )
-        if self.bias is not None and self.bias.shape != span:
-            raise NetError(f"the scale has shape {span}, but the bias has {self.bias.shape}")
         self.per_channel = self.axis == 1 and len(span) == 1
         self._folded = prod(shape[: self.axis]), prod(span), prod(shape[self.axis + len(span) :])
         top[0].reshape(*shape)
+
+    def _operand(self, bottom: Blobs) -> Blob:
+        return self.weight or bottom[1]
+
+    def _operand_grad(
+        self, bottom: Blobs, propagate_down: Sequence[bool], dy: Array, times: Array | None = None
+    ) -> None:
+        if self.weight is not None and self.weight.needs_grad:
+            self.weight.grads.update(-1)[...] += self.ops.channel_sums(dy, times)
+        if self.weight is None and propagate_down[1]:
+            bottom[1].grads.write(-1)[...] = self.ops.channel_sums(dy, times)
+
+    def _read(self, buffer: Buffer) -> Array:
+        return buffer.read_any() if self.per_channel else buffer.read(*self._folded)
+
+    def _write(self, buffer: Buffer, like: Array) -> Array:
+        return buffer.write_any(like) if self.per_channel else buffer.write(*self._folded)
+
+
+@register("Scale")
+class Scale(Broadcast):
+    """y = x · s + b. s is the operand, and starts at 1; b is optional, and shaped like s."""
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        p = self.spec.scale_param
+        self.add_operand(bottom, p, start=1)
+        shape = self._operand(bottom).shape
+        self.bias = self.add_param(shape, p.bias_filler) if p.bias_term else None
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        super().reshape(bottom, top)
+        if self.bias is not None and self.bias.shape != (span := self._operand(bottom).shape):
+            raise NetError(f"the scale has shape {span}, but the bias has {self.bias.shape}")
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         x = self._read(bottom[0].values)
         self.ops.channel_affine(
             x,
             self._write(top[0].values, like=x),
-            scale=self._factor(bottom).values.read(-1),
+            scale=self._operand(bottom).values.read(-1),
             shift=self.bias.values.read(-1) if self.bias else None,
         )
 
@@ -128,19 +158,26 @@ class Scale(Layer):
         x, dy = self._read(bottom[0].values), self._read(top[0].grads)
         if self.bias is not None and self.bias.needs_grad:
             self.bias.grads.update(-1)[...] += self.ops.channel_sums(dy)
-        if self.weight is not None and self.weight.needs_grad:
-            self.weight.grads.update(-1)[...] += self.ops.channel_sums(dy, times=x)
-        if self.weight is None and propagate_down[1]:
-            bottom[1].grads.write(-1)[...] = self.ops.channel_sums(dy, times=x)
+        self._operand_grad(bottom, propagate_down, dy, times=x)
         if propagate_down[0]:
-            scale = self._factor(bottom).values.read(-1)
+            scale = self._operand(bottom).values.read(-1)
             self.ops.channel_affine(dy, self._write(bottom[0].grads, like=dy), scale=scale)
 
-    def _factor(self, bottom: Blobs) -> Blob:
-        return self.weight or bottom[1]
 
-    def _read(self, buffer: Buffer) -> Array:
-        return buffer.read_any() if self.per_channel else buffer.read(*self._folded)
+@register("Bias")
+class Bias(Broadcast):
+    """y = x + b. b is the operand, and starts at 0."""
 
-    def _write(self, buffer: Buffer, like: Array) -> Array:
-        return buffer.write_any(like) if self.per_channel else buffer.write(*self._folded)
+    works_in_place = True
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        self.add_operand(bottom, self.spec.bias_param, start=0)
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        x, shift = self._read(bottom[0].values), self._operand(bottom).values.read(-1)
+        self.ops.channel_affine(x, self._write(top[0].values, like=x), shift=shift)
+
+    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+        self._operand_grad(bottom, propagate_down, self._read(top[0].grads))
+        if propagate_down[0]:
+            bottom[0].grads.copy(top[0].grads)

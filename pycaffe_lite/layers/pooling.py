@@ -1,14 +1,17 @@
 """Pooling."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from math import prod
 
 import numpy as np
 
-from pycaffe_lite.backends.arrays import Shape
+from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.backends.window import Window
 from pycaffe_lite.core.blob import Blob, Blobs
 from pycaffe_lite.core.layer import ONE_OR_TWO, Layer, register
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.core.random import STREAM
+from pycaffe_lite.errors import NetError, locating
 from pycaffe_lite.layers.geometry import per_axis
 from pycaffe_lite.schema import messages as pb
 
@@ -18,6 +21,7 @@ class Pooling(Layer):
     """The maximum or the mean of each window of (N, C, H, W). Output sizes round up by default.
 
     MAX may have a second top, which gets each maximum's position h·W + w.
+    STOCHASTIC picks a value with a chance in proportion to it; in TEST, it gives Σx² / Σx.
     """
 
     num_tops = ONE_OR_TWO
@@ -27,8 +31,6 @@ class Pooling(Layer):
         self.method = pb.enum_name(p, "pool")
         self.rounds_up = pb.enum_name(p, "round_mode") == "CEIL"
         self.is_global = p.global_pooling
-        if self.method == "STOCHASTIC":
-            raise NetError("STOCHASTIC pooling is not available yet")
         if len(top) > 1 and self.method != "MAX":
             raise NetError("only MAX pooling has a second top")
         stride, pad = per_axis(p, "stride", 2, default=1), per_axis(p, "pad", 2, default=0)
@@ -39,6 +41,8 @@ class Pooling(Layer):
         kernel = (1, 1) if self.is_global else per_axis(p, "kernel_size", 2)
         if pad[0] >= kernel[0] or pad[1] >= kernel[1]:
             raise NetError(f"pad {pad} must be smaller than the kernel {kernel}")
+        if self.method == "STOCHASTIC" and any(pad):
+            raise NetError("STOCHASTIC pooling takes no pad")
         self.window = Window(kernel, stride, pad, dilation=(1, 1))
         self.argmax = Blob(dtype=np.int32)
 
@@ -74,15 +78,76 @@ class Pooling(Layer):
         x, y = bottom[0].values.read_any(), top[0].values.write_any()
         if self.method == "AVE":
             self.ops.average_pool(x, y, self.window)
-            return
-        argmax = self.argmax.values.write_any()
-        self.ops.max_pool(x, y, argmax, self.window)
-        if len(top) > 1:
-            top[1].values.write()[...] = argmax
+        elif self.method == "MAX":
+            argmax = self.argmax.values.write_any()
+            self.ops.max_pool(x, y, argmax, self.window)
+            if len(top) > 1:
+                top[1].values.write()[...] = argmax
+        elif self.phase == pb.TRAIN:
+            draws = self.xp.asarray(STREAM.uniform(y.size, 0, 1).reshape(y.shape))
+            self.ops.sampled_pool(x, draws, y, self.argmax.values.write_any(), self.window)
+        else:
+            self.ops.weighted_pool(x, y, self.window)
 
     def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
         dy, dx = top[0].grads.read_any(), bottom[0].grads.write_any()
         if self.method == "AVE":
             self.ops.average_pool_grad(dy, dx, self.window)
-        else:
+        elif self.method == "MAX" or self.phase == pb.TRAIN:
             self.ops.max_pool_grad(dy, self.argmax.values.read_any(), dx, self.window)
+        else:
+            self.ops.weighted_pool_grad(bottom[0].values.read_any(), dy, dx, self.window)
+
+
+@register("SPP")
+class SPP(Layer):
+    """Pools (N, C, H, W) into 1, 2 × 2, 4 × 4... bins, and joins the flattened levels."""
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        self.height = self.spec.spp_param.pyramid_height
+        if not self.height:
+            raise NetError("spp_param needs a pyramid_height")
+        self.levels: list[Pooling] = []
+        self._size: Shape | None = None
+        self._level_grads = Blob()
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        shape = bottom[0].shape
+        if len(shape) != 4:
+            raise NetError(f"input {shape} must have four axes")
+        if shape[2:] != self._size:
+            self.levels = [self._level(bottom, 2**level) for level in range(self.height)]
+            self._size, self._pooled = shape[2:], [Blob() for _ in self.levels]
+        for level, pooled in zip(self.levels, self._pooled, strict=True):
+            level.reshape(bottom, [pooled])
+        self._level_grads.reshape(*shape)
+        self._widths = [prod(pooled.shape[1:]) for pooled in self._pooled]
+        top[0].reshape(shape[0], sum(self._widths), *((1, 1) if self.height == 1 else ()))
+
+    def _level(self, bottom: Blobs, bins: int) -> Pooling:
+        spec, size = pb.LayerParameter(phase=self.phase), bottom[0].shape[2:]
+        p = spec.pooling_param
+        p.pool = self.spec.spp_param.pool
+        p.kernel_h, p.kernel_w = p.stride_h, p.stride_w = kernel = [-(-n // bins) for n in size]
+        p.pad_h, p.pad_w = ((k * bins - n + 1) // 2 for k, n in zip(kernel, size, strict=True))
+        level = Pooling(spec)
+        with locating(f"{bins} by {bins} bins do not suit input {size}"):
+            level.setup(bottom, [Blob()])
+        return level
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        for level, pooled, columns in self._parts(top[0].values.write()):
+            level.forward(bottom, [pooled])
+            columns[...] = pooled.values.read(*columns.shape)
+
+    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+        source, dx = Blob.joining(bottom[0], self._level_grads), bottom[0].grads.write_any()
+        dx.fill(0)
+        for level, pooled, columns in self._parts(top[0].grads.read()):
+            pooled.grads.write(*columns.shape)[...] = columns
+            level.backward([pooled], propagate_down, [source])
+            dx += source.grads.read_any()
+
+    def _parts(self, joined: Array) -> Iterator[tuple[Pooling, Blob, Array]]:
+        columns = self.xp.split(joined, list(accumulate(self._widths[:-1])), axis=1)
+        return zip(self.levels, self._pooled, columns, strict=True)

@@ -24,10 +24,12 @@ def in_float64():
 def test_layer(family):
     family.prepare()
     for case in family.cases(12):
-        if case.get("backward", True):
+        if case.get("backward", True) and not case.get("kinked"):
             # Ties and exact zeros sit on kinks, where there is no derivative.
-            values = {k: v for k, v in case["values"].items() if k != "x" or isinstance(v, str)}
-            check_gradients(case["net"], values, case["phase"])
+            values = {
+                k: v for k, v in case.get("values", {}).items() if k != "x" or isinstance(v, str)
+            }
+            check_gradients(case["net"], values, case.get("phase", caffe.TRAIN))
 
 
 def test_scale_accumulates_with_nothing_outside_it():
@@ -39,6 +41,27 @@ def test_scale_accumulates_with_nothing_outside_it():
 def test_probabilities_from_softmax_with_loss_have_a_gradient():
     case = one_layer("SoftmaxWithLoss", "", "loss prob", x=(3, 4), label=(3,))
     check_gradients(case["net"], {"label": 4})
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("Swish", "swish_param { beta: 1.7 }"),
+        ("Clip", "clip_param { min: 0.8 max: 1.5 }"),
+        ("Pooling", "pooling_param { pool: STOCHASTIC kernel_size: 3 stride: 2 }"),
+        ("SPP", "spp_param { pool: STOCHASTIC pyramid_height: 2 }"),
+        ("MVN", "mvn_param { eps: 0.5 }"),
+    ],
+)
+@pytest.mark.parametrize("phase", [caffe.TRAIN, caffe.TEST])
+def test_what_caffe_cannot_judge(kind, settings, phase):
+    check_gradients(one_layer(kind, settings, x=(2, 3, 4, 6))["net"], {"x": "positive"}, phase)
+
+
+def test_a_parameter_layer_accumulates():
+    parameter = layer("Parameter", "", "p", "parameter_param { shape { dim: [2, 3] } }")
+    product = layer("Eltwise", "x p", "y", "eltwise_param { operation: PROD }")
+    check_gradients("force_backward: true " + inputs(x=(2, 3)) + parameter + product)
 
 
 IN_PLACE = {

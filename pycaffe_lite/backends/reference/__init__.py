@@ -19,12 +19,11 @@ class Backend(ProductKernels, PoolingKernels, ChannelKernels, LRNKernels):
 
     def weighted_sum(self, terms: Sequence[Array], weights: Sequence[float], y: Array) -> None:
         """y = Σ weight · term. y may be the first term."""
-        scaled = (x if w == 1 else w * x for x, w in zip(terms, weights, strict=True))
-        total = next(scaled)
-        for term in scaled:
-            total = self.xp.add(total, term, out=y)
-        if len(terms) == 1:
-            y[...] = total
+        total = terms[0]
+        if weights[0] != 1 or len(terms) == 1:
+            total = self.xp.multiply(total, weights[0], out=y)
+        for term, weight in zip(terms[1:], weights[1:], strict=True):
+            total = self.xp.add(total, term if weight == 1 else weight * term, out=y)
 
     def sum_of_squares(self, x: Array) -> Array:
         """In float64: the gradients that need clipping are those whose squares overflow."""

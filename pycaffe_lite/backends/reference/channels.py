@@ -1,4 +1,4 @@
-"""Sums and scalings along the second axis: the work of biases, BatchNorm and Scale."""
+"""Sums and scalings along the second axis: the work of biases, BatchNorm, Scale and PReLU."""
 
 import numpy as np
 
@@ -22,9 +22,28 @@ class ChannelKernels(Arrays):
         add: bool = False,
     ) -> None:
         """y = x·scale + shift, or y += that, with one scale and shift a channel. y may be x."""
-        per_channel = (-1, *(1,) * (x.ndim - 2))
         if scale is not None:
-            x = x * scale.reshape(per_channel)
+            x = x * _per_channel(scale, x)
         if shift is not None:
-            x = x + shift.reshape(per_channel)
+            x = x + _per_channel(shift, x)
         y[...] = y + x if add else x
+
+    def prelu(self, x: Array, y: Array, slopes: Array) -> None:
+        """There is one slope a channel, or one in all. y must not be x."""
+        self.xp.minimum(x, 0, out=y)
+        y *= _per_channel(slopes, x)
+        y += self.xp.maximum(x, 0)
+
+    def prelu_grad(self, x: Array, dy: Array, dx: Array, slopes: Array) -> None:
+        positive = x > 0
+        self.xp.multiply(~positive, _per_channel(slopes, x), out=dx)
+        dx += positive
+        dx *= dy
+
+    def prelu_slope_grad(self, x: Array, dy: Array) -> Array:
+        """For each channel, Σ dy · min(x, 0)."""
+        return self.channel_sums(dy, times=self.xp.minimum(x, 0))
+
+
+def _per_channel(values: Array, x: Array) -> Array:
+    return values.reshape(-1, *(1,) * (x.ndim - 2))

@@ -41,6 +41,39 @@ class PoolingKernels(Arrays):
             shape = (*shares.shape[:2], prod(window.kernel), *dy.shape[2:])
             dx[images] = fold(self.xp, self.xp.broadcast_to(shares, shape), window, dx.shape[2:])
 
+    def sampled_pool(self, x: Array, draws: Array, y: Array, picks: Array, window: Window) -> None:
+        """Picks where each window's running sum reaches `draws` (0 to 1) times its total.
+
+        `picks` gets positions, as `max_pool`'s `argmax` does.
+        """
+        xp, out_size = self.xp, y.shape[2:]
+        places = self._places(x.shape[2:], window, out_size)
+        for images in chunks(x, window, out_size):
+            windows = unfold(xp, x[images], window, out_size)
+            sums = windows.cumsum(axis=2)
+            first = (sums >= draws[images, :, None] * sums[:, :, -1:]).argmax(axis=2)[:, :, None]
+            for source, target in ((windows, y), (xp.broadcast_to(places, sums.shape), picks)):
+                target[images] = xp.take_along_axis(source, first, axis=2)[:, :, 0]
+
+    def weighted_pool(self, x: Array, y: Array, window: Window) -> None:
+        """y = Σx² / Σx, or 0 unless Σx > 0."""
+        self.average_pool(x * x, y, window)
+        y *= self._inverse_means(x, y, window)
+
+    def weighted_pool_grad(self, x: Array, dy: Array, dx: Array, window: Window) -> None:
+        """dx = dy · (2x − y) / Σx, added over the windows."""
+        y, through_y = self.xp.empty_like(dy), self.xp.empty_like(dx)
+        self.weighted_pool(x, y, window)
+        shares = dy * self._inverse_means(x, y, window)
+        self.average_pool_grad(shares, dx, window)
+        self.average_pool_grad(shares * y, through_y, window)
+        dx[...] = 2 * x * dx - through_y
+
+    def _inverse_means(self, x: Array, y: Array, window: Window) -> Array:
+        means = self.xp.empty_like(y)
+        self.average_pool(x, means, window)
+        return 1 / self.xp.where(means > 0, means, np.inf)
+
     def _places(self, size: Shape, window: Window, out_size: Shape) -> Array:
         """(1, 1, taps, out...): the input position under each tap, −1 outside the input."""
         positions = self.xp.arange(prod(size), dtype=np.int32).reshape(1, 1, *size)

@@ -42,6 +42,14 @@ class ProductKernels(Arrays):
             by_image = _grouped(dy[images], groups) @ columns.swapaxes(2, 3)
             dw += by_image.sum(axis=0).reshape(dw.shape)
 
+    def im2col(self, x: Array, y: Array, window: Window) -> None:
+        """y is (N, C · taps, out...)."""
+        y[...] = unfold(self.xp, x, window, y.shape[2:]).reshape(y.shape)
+
+    def im2col_grad(self, dy: Array, dx: Array, window: Window) -> None:
+        windows = dy.reshape(*dx.shape[:2], prod(window.kernel), *dy.shape[2:])
+        dx[...] = fold(self.xp, windows, window, dx.shape[2:])
+
     def _columns(self, x: Array, y: Array, window: Window, groups: int) -> Array:
         """(N, groups, inputs of one filter, output positions)."""
         windows = unfold(self.xp, x, window, y.shape[2:])

@@ -3,6 +3,7 @@
 from math import prod
 
 from tests.parity.building import any_axis, flag, one_layer, resized, shape
+from tests.support import dense, inputs, layer
 
 CHECK_GRADIENTS = True
 
@@ -13,6 +14,12 @@ def eltwise(r):
     coeff = [r.choice([1, -1, 0.3, 0]) for _ in names if operation != "PROD"]
     settings = f"operation: {operation} coeff: {r.choice([coeff, []])} stable_prod_grad: {flag(r)}"
     return one_layer("Eltwise", f"eltwise_param {{ {settings} }}", **dict.fromkeys(names, x))
+
+
+def eltwise_ties():
+    settings, names = "eltwise_param { operation: MAX }", "xuvw"
+    shapes, values = dict.fromkeys(names, (4, 16)), dict.fromkeys(names, 2)
+    return [one_layer("Eltwise", settings, values=values, **shapes) | {"kinked": True}]
 
 
 def axis_setting(r, axis, x, old_name):
@@ -71,4 +78,42 @@ def crop(r):
     return one_layer("Crop", f"crop_param {{ axis: {axis} offset: {offsets} }}", x=x, model=model)
 
 
-FAMILIES = [eltwise, concat, slices, flatten, reshape, tile, crop]
+def silence(r):
+    net = inputs(x=shape(r, 2), u=shape(r, 3)) + dense("x", "a", 2) + dense("x", "y", 2)
+    return {"net": "force_backward: true " + net + layer("Silence", "a u", ""), "values": {}}
+
+
+def selection(kind, picks, classes, **shapes):
+    """Caffe aborts if these layers are forced backward, so parameters and a loss surround them."""
+    net = inputs(**shapes, picks=picks)
+    for name in shapes:
+        net += layer("PReLU", name, f"{name}1", "propagate_down: true")
+    net += layer(kind, "1 ".join([*shapes, "picks"]), "2 ".join([*shapes, ""]))
+    for name in shapes:
+        net += layer("TanH", f"{name}2", f"{name}3", "loss_weight: 1")
+    return {"net": net, "values": {"picks": classes}}
+
+
+def filters(r):
+    shapes = {name: (8, *shape(r, r.randint(2, 4))[1:]) for name in "xu"[: r.randint(1, 2)]}
+    return selection("Filter", (8, *(1,) * r.randint(0, 3)), r.randint(2, 3), **shapes)
+
+
+def batch_reindex(r):
+    x = shape(r, r.randint(2, 4))
+    return selection("BatchReindex", (r.randint(1, 6),), x[0], x=x)
+
+
+FAMILIES = [
+    eltwise,
+    eltwise_ties,
+    concat,
+    slices,
+    flatten,
+    reshape,
+    tile,
+    crop,
+    silence,
+    filters,
+    batch_reindex,
+]

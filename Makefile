@@ -27,7 +27,7 @@ recordings: caffe $(VENV)/installed-dev
 
 benchmark: caffe $(VENV)/installed
 	$(BIN)/pip install --quiet torch==2.13.0
-	CAFFE_PREFIX=$(CAFFE_PREFIX) $(BIN)/python benchmarks/lenet.py
+	CAFFE_PREFIX=$(CAFFE_PREFIX) $(BIN)/python benchmarks/speed.py
 
 schema: $(VENV)/installed-dev
 	$(BIN)/python -m grpc_tools.protoc --proto_path=proto \

@@ -1,9 +1,29 @@
+"""The stopwatch that every contestant uses."""
+
+import json
 import re
 from pathlib import Path
+from statistics import median
+from time import perf_counter
+
+WARM_UP_ITERATIONS, LAPS = 3, 5
 
 
-def report(seconds, iterations):
-    """Prints milliseconds per iteration and peak resident megabytes."""
+def megabytes(field):
     # getrusage would also count the parent's memory at the moment of the fork.
-    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    print(1000 * seconds / iterations, int(peak[1]) / 1024)
+    return int(re.search(field + r":\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
+def report(run, seconds, memory_after_imports):
+    """Times `run(iterations)` for about that long, and prints the figures."""
+
+    def lap(iterations):
+        start = perf_counter()
+        run(iterations)
+        return (perf_counter() - start) / iterations
+
+    lap(WARM_UP_ITERATIONS)
+    iterations = max(1, round(seconds / LAPS / lap(1)))
+    time = median(lap(iterations) for _ in range(LAPS))
+    peak = megabytes("VmHWM")
+    print(json.dumps({"ms": 1000 * time, "peak": peak, "added": peak - memory_after_imports}))

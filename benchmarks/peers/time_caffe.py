@@ -1,17 +1,35 @@
-"""Times training iterations. The same code times real Caffe and pycaffe-lite.
+"""Times a solver's iterations or a net's forward passes, in real Caffe or in pycaffe-lite.
 
-Usage: time_caffe.py MODULE SOLVER ITERATIONS
+Usage: time_caffe.py MODULE PROTOTXT SECONDS
 """
 
 import importlib
 import sys
-from time import perf_counter
 
-from reporting import report
+import numpy as np
+from reporting import megabytes, report
 
-module, solver_file, iterations = sys.argv[1], sys.argv[2], int(sys.argv[3])
-solver = importlib.import_module(module).get_solver(solver_file)
-solver.step(iterations // 5)
-start = perf_counter()
-solver.step(iterations)
-report(perf_counter() - start, iterations)
+module, path, seconds = sys.argv[1:]
+caffe = importlib.import_module(module)
+if module == "pycaffe_lite":
+    importlib.import_module("pycaffe_lite.backends.cpu")  # It is otherwise imported on first use.
+memory_after_imports = megabytes("VmRSS")
+
+solver = caffe.get_solver(path) if path.endswith("_solver.prototxt") else None
+net = solver.net if solver else caffe.Net(path, caffe.TEST)
+for name in net.inputs:
+    values = net.blobs[name].data
+    values[...] = np.random.uniform(0, 10 if name == "label" else 1, values.shape)
+    if name == "cont":
+        values[0], values[1:] = 0, 1
+for layer in net.layers:
+    if layer.type == "BatchNorm" and not solver:
+        layer.blobs[1].data[...] = layer.blobs[2].data[...] = 1
+
+
+def infer(passes):
+    for _ in range(passes):
+        net.forward()
+
+
+report(solver.step if solver else infer, float(seconds), memory_after_imports)

@@ -1,34 +1,91 @@
-"""Times LeNet iterations in eager PyTorch: channels-last, fused SGD, data in memory.
+"""Times a net in eager PyTorch at its best: channels-last, fused SGD, data already in memory.
 
-Usage: time_torch.py THREADS ITERATIONS
+Usage: time_torch.py LAYERS.json SECONDS      (speed.py writes the first)
 """
 
+import json
 import sys
-from time import perf_counter
+from pathlib import Path
 
 import torch
-from reporting import report
+from reporting import megabytes, report
 from torch import nn
 
-torch.set_num_threads(int(sys.argv[1]))
-iterations = int(sys.argv[2])
-net = nn.Sequential(
-    *(nn.Conv2d(1, 20, 5), nn.MaxPool2d(2), nn.Conv2d(20, 50, 5), nn.MaxPool2d(2), nn.Flatten()),
-    *(nn.Linear(800, 500), nn.ReLU(inplace=True), nn.Linear(500, 10)),
-).to(memory_format=torch.channels_last)
-optimizer = torch.optim.SGD(net.parameters(), 0.01, 0.9, weight_decay=5e-4, fused=True)
-images = torch.rand(64, 1, 28, 28).to(memory_format=torch.channels_last)
-labels = torch.randint(10, (64,))
+memory_after_imports = megabytes("VmRSS")
+
+
+class Sum(nn.Module):
+    def forward(self, a, b):
+        return a + b
+
+
+class Recurrent(nn.LSTM):
+    def forward(self, x, cont):
+        return super().forward(x)[0]
+
+
+class Loss(nn.Module):
+    def forward(self, scores, labels):
+        return nn.functional.cross_entropy(scores.flatten(0, -2), labels.flatten())
+
+
+def module(layer):
+    kind, blobs = layer["type"], layer["blobs"]
+    if kind == "Convolution":
+        filters, channels, *kernel = blobs[0]
+        geometry = {"stride": layer["stride"], "padding": layer["pad"], "groups": layer["groups"]}
+        return nn.Conv2d(channels * layer["groups"], filters, kernel, bias=len(blobs) > 1, **geometry)
+    if kind == "Pooling" and layer["global"]:
+        return nn.AdaptiveAvgPool2d(1)
+    if kind == "Pooling":
+        pool = nn.MaxPool2d if layer["method"] == "MAX" else nn.AvgPool2d
+        return pool(layer["kernel"], layer["stride"], layer["pad"], ceil_mode=True)
+    return {
+        "InnerProduct": lambda: nn.Sequential(nn.Flatten(layer["axis"]), nn.Linear(*blobs[0][::-1])),
+        "BatchNorm": lambda: nn.BatchNorm2d(*blobs[0]),
+        "Scale": nn.Identity,  # PyTorch's BatchNorm includes it.
+        "ReLU": lambda: nn.ReLU(inplace=True),
+        "Eltwise": Sum,
+        "LSTM": lambda: Recurrent(blobs[0][1], blobs[-1][1]),
+        "SoftmaxWithLoss": Loss,
+    }[kind]()
+
+
+job = json.loads(Path(sys.argv[1]).read_text())
+modules = nn.ModuleList(map(module, job["layers"])).to(memory_format=torch.channels_last)
+modules.train(job["trains"])
+optimizer = torch.optim.SGD(modules.parameters(), 0.01, 0.9, weight_decay=5e-4, fused=True)
+inputs = {
+    name: torch.randint(10, shape) if name == "label" else torch.rand(shape)
+    for name, shape in job["inputs"].items()
+}
+if inputs["data"].ndim == 4:
+    inputs["data"] = inputs["data"].to(memory_format=torch.channels_last)
+
+
+last_reader = {name: layer for layer in job["layers"] for name in layer["bottom"]}
+
+
+def forward():
+    blobs = dict(inputs)
+    for layer, run in zip(job["layers"], modules, strict=True):
+        # Dropping a value after its last use frees it, as a hand-written model would.
+        bottoms = [blobs.pop(n) if last_reader[n] is layer else blobs[n] for n in layer["bottom"]]
+        blobs[layer["top"]] = run(*bottoms)
+    return blobs[layer["top"]]
 
 
 def train(steps):
     for _ in range(steps):
         optimizer.zero_grad()
-        nn.functional.cross_entropy(net(images), labels).backward()
+        forward().backward()
         optimizer.step()
 
 
-train(iterations // 5)
-start = perf_counter()
-train(iterations)
-report(perf_counter() - start, iterations)
+@torch.inference_mode()
+def infer(passes):
+    for _ in range(passes):
+        forward()
+
+
+report(train if job["trains"] else infer, float(sys.argv[2]), memory_after_imports)

@@ -14,6 +14,7 @@ from pycaffe_lite.data import mnist
 
 PEERS = Path(__file__).resolve().parent / "peers"
 CORES = sorted(os.sched_getaffinity(0))
+THREADS = len(CORES)
 
 
 @dataclass
@@ -31,7 +32,7 @@ class Contestant:
         return json.loads(output)
 
 
-def ours(path, threads=len(CORES)):
+def ours(path, threads=THREADS):
     return Contestant([sys.executable, PEERS / "time_caffe.py", "pycaffe_lite", path], threads)
 
 
@@ -47,7 +48,8 @@ def pytorch(path, threads):
 class Contest:
     def __init__(self, contestants, rounds, seconds):
         self.rounds = [
-            {name: each.measure(seconds) for name, each in contestants.items()} for _ in range(rounds)
+            {name: each.measure(seconds) for name, each in contestants.items()}
+            for _ in range(rounds)
         ]
 
     def figure(self, name, kind="ms"):

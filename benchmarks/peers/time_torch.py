@@ -34,14 +34,18 @@ def module(layer):
     if kind == "Convolution":
         filters, channels, *kernel = blobs[0]
         geometry = {"stride": layer["stride"], "padding": layer["pad"], "groups": layer["groups"]}
-        return nn.Conv2d(channels * layer["groups"], filters, kernel, bias=len(blobs) > 1, **geometry)
+        return nn.Conv2d(
+            channels * layer["groups"], filters, kernel, bias=len(blobs) > 1, **geometry
+        )
     if kind == "Pooling" and layer["global"]:
         return nn.AdaptiveAvgPool2d(1)
     if kind == "Pooling":
         pool = nn.MaxPool2d if layer["method"] == "MAX" else nn.AvgPool2d
         return pool(layer["kernel"], layer["stride"], layer["pad"], ceil_mode=True)
     return {
-        "InnerProduct": lambda: nn.Sequential(nn.Flatten(layer["axis"]), nn.Linear(*blobs[0][::-1])),
+        "InnerProduct": lambda: nn.Sequential(
+            nn.Flatten(layer["axis"]), nn.Linear(*blobs[0][::-1])
+        ),
         "BatchNorm": lambda: nn.BatchNorm2d(*blobs[0]),
         "Scale": nn.Identity,  # PyTorch's BatchNorm includes it.
         "ReLU": lambda: nn.ReLU(inplace=True),

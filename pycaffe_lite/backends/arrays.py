@@ -25,6 +25,13 @@ class Arrays:
         self.dtype = np.dtype(dtype)
         self.on_device = xp is not np
 
+    def copy(self, source: Array, target: Array, *, add: bool = False) -> None:
+        """Unlike other kernels, it also takes slices."""
+        if add:
+            target += source
+        else:
+            target[...] = source
+
 
 def channels_last_view(flat: Array, shape: Shape) -> Array:
     """`flat` as an array of `shape` whose second axis varies fastest in memory."""

@@ -18,6 +18,11 @@ class Window(NamedTuple):
         """The distance that one window spans."""
         return tuple(d * (k - 1) + 1 for k, d in zip(self.kernel, self.dilation, strict=True))
 
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether each window is one element, and each element is in one window."""
+        return {*self.kernel, *self.stride} <= {1} and not any(self.pad)
+
     def overhang(self, size: Shape, out_size: Shape) -> Shape:
         """How far the last window reaches past the input's end. It may exceed `pad`."""
         return tuple(

@@ -51,7 +51,8 @@ class Storage:
         source = self.flat(prod(shape), keep=True, dirty=True, host=True)
         if self._spare is None:
             self._spare = aligned_zeros(self._capacity, source.dtype)
-        self._spare[: len(source)].reshape(shape)[...] = channels_last_view(source, shape)
+        target = self._spare[: len(source)].reshape(shape)
+        backends.current().copy(channels_last_view(source, shape), target)
         self._copies[False], self._spare = self._spare, self._copies[False]
         self.channels_last = None
 
@@ -130,7 +131,7 @@ class Buffer:
 
     def copy(self, source: "Buffer") -> None:
         contents = source.read_any()
-        self.write_any(like=contents)[...] = contents
+        backends.current().copy(contents, self.write_any(like=contents))
 
     def mirror(self, source: "Buffer") -> None:
         """Shows `source`'s contents: in the same memory, unless Python holds this buffer's own."""

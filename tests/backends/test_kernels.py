@@ -71,15 +71,37 @@ def test_gemm(seed):
 
 
 @seeds
-def test_convolution(seed):
+def test_copy(seed):
+    r = random.Random(seed)
+    shape = (
+        r.randint(1, 9),
+        r.choice(AWKWARD),
+        *(r.randint(1, 20) for _ in range(r.randint(0, 2))),
+    )
+    compare("copy", tensor(r, *shape), tensor(r, *shape), add=r.random() < 0.5)
+
+
+def test_copy_takes_slices():
+    source, target = np.arange(12, dtype=np.float32).reshape(3, 4), np.zeros((3, 4), np.float32)
+    TUNED.copy(source[:, ::-2], target[:, :2])
+    assert target.tolist() == [[3, 1, 0, 0], [7, 5, 0, 0], [11, 9, 0, 0]]
+
+
+@seeds
+@pytest.mark.parametrize("kind", ["general", "pointwise", "depthwise"])
+def test_convolution(kind, seed):
     r = random.Random(seed)
     axes, groups = r.choice([1, 2, 2, 2, 3]), r.choice([1, 1, 2, 5])
     ranges = [(1, 4), (1, 3), (0, 2), (1, 2)]
+    if kind == "pointwise":
+        ranges[:3] = (1, 1), (1, 1), (0, 0)
     window = Window(*(tuple(r.randint(*span) for _ in range(axes)) for span in ranges))
     size = [extent + r.randint(0, 20 // axes) for extent in window.extent]
     steps = zip(size, window.pad, window.extent, window.stride, strict=True)
     out_size = [(n + 2 * p - e) // s + 1 for n, p, e, s in steps]
     batch, channels, filters = r.randint(1, 5), r.choice(AWKWARD[:12]), r.choice(AWKWARD)
+    if kind == "depthwise":
+        groups, channels, filters = filters, 1, 1
     x, y = tensor(r, batch, channels * groups, *size), tensor(r, batch, filters * groups, *out_size)
     w = tensor(r, filters * groups, channels, *window.kernel, any_order=False)
     bias = r.choice([None, tensor(r, filters * groups, any_order=False)])
@@ -165,7 +187,7 @@ def test_kernels_work_after_a_fork():
 
 
 def test_kernels_on_a_processor_with_narrow_vectors_and_seven_cores():
-    selection = "test_gemm or test_convolution or test_pooling or test_channels or test_fused"
+    selection = "not narrow_vectors and not fork"
     run_python(
         "-c",
         "import os, pytest; os.sched_getaffinity = lambda _: range(7); exit(pytest.main())",

@@ -2,10 +2,20 @@
 
 from pycaffe_lite.backends.cpu.activations import TunedActivations
 from pycaffe_lite.backends.cpu.channels import TunedChannels
+from pycaffe_lite.backends.cpu.convolution import TunedConvolution
+from pycaffe_lite.backends.cpu.copying import TunedCopying
 from pycaffe_lite.backends.cpu.pooling import TunedPooling
 from pycaffe_lite.backends.cpu.products import TunedProducts
 from pycaffe_lite.backends.cpu.update import TunedUpdate
 
 
-class TunedBackend(TunedProducts, TunedPooling, TunedChannels, TunedActivations, TunedUpdate):
+class TunedBackend(
+    TunedCopying,
+    TunedProducts,
+    TunedConvolution,
+    TunedPooling,
+    TunedChannels,
+    TunedActivations,
+    TunedUpdate,
+):
     prefers_channels_last = True

@@ -5,7 +5,6 @@ easily as the overlapping windows of an image, so convolution needs no im2col co
 dilation, groups and layout are only different tables.
 """
 
-from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu.jit import helper, inlined
+from pycaffe_lite.backends.cpu.loops import Loops, offsets
 from pycaffe_lite.backends.cpu.simd import (
     LANES,
     REGISTERS,
@@ -29,37 +29,27 @@ from pycaffe_lite.backends.cpu.workspace import flat, scratch
 # A tile of the result stays in registers, beside one row of b and one element of a.
 _TILE_ROWS = 6
 _TILE_REGISTERS = 4 if REGISTERS == 32 else 2
-TILE_COLUMNS = _TILE_REGISTERS * LANES
+_TILE_COLUMNS = _TILE_REGISTERS * LANES
 # A panel is the block of b that a column of tiles shares. It is copied so as to stay in cache.
 _PANEL_DEPTH = 512
-_PANEL_SIZE = _PANEL_DEPTH * TILE_COLUMNS
+_PANEL_SIZE = _PANEL_DEPTH * _TILE_COLUMNS
 _LEAST_MULTIPLY_ADDS = 100_000
 _NO_BIAS = np.zeros(0, np.float32)
-
-Axes = Sequence[tuple[int, int]]
-"""Nested loops, outermost first, each as (count, step in elements)."""
 
 
 class Scattered(NamedTuple):
     """A stack of matrices: the loops over the stack, over rows and over columns."""
 
-    stack: Axes
-    rows: Axes
-    columns: Axes
-
-
-def _offsets(axes: Axes) -> Array:
-    table = np.zeros(1, np.int64)
-    for count, step in axes:
-        table = (table[:, None] + step * np.arange(count)).ravel()
-    return table
+    stack: Loops
+    rows: Loops
+    columns: Loops
 
 
 class Contraction:
     """A plan for c[s] = a[s] @ b[s] over a stack. c's columns must be adjacent in memory.
 
     Threads divide the axis that `split` names; rows are divided in multiples of `row_block`.
-    When they divide the depth, each has its own c, and those lie one after the other.
+    When they divide the depth, each has its own c: there are `results` of them, end to end.
     """
 
     def __init__(
@@ -67,18 +57,22 @@ class Contraction:
         a: Scattered,
         b: Scattered,
         c: Scattered,
-        split: Literal["rows", "columns", "depth"],
+        split: Literal["rows", "columns", "depth"] | None = None,
         row_block: int = _TILE_ROWS,
     ) -> None:
-        a_rows, a_depth, b_columns = _offsets(a.rows), _offsets(a.columns), _offsets(b.columns)
-        starts = np.stack([_offsets(a.stack), _offsets(b.stack), _offsets(c.stack)], axis=1)
-        tables = (starts, a_rows, a_depth, _offsets(b.rows), b_columns, _offsets(c.rows))
+        a_rows, a_depth, b_columns = offsets(a.rows), offsets(a.columns), offsets(b.columns)
+        starts = np.stack([offsets(a.stack), offsets(b.stack), offsets(c.stack)], axis=1)
+        tables = (starts, a_rows, a_depth, offsets(b.rows), b_columns, offsets(c.rows))
         sizes = {"rows": len(a_rows), "columns": len(b_columns), "depth": len(a_depth)}
         c_size = len(starts) * sizes["rows"] * sizes["columns"]
 
+        if split is None:  # Dividing rows, every thread copies all of b; else, each reads all of a.
+            wide = sizes["columns"] >= max(sizes["rows"], TEAM.size * _TILE_COLUMNS)
+            split = "columns" if wide else "rows"
         block = {"rows": row_block, "columns": LANES, "depth": 1}[split]
         blocks = -(-sizes[split] // block)
         self.parts = min(blocks, TEAM.parts_for(c_size * sizes["depth"], _LEAST_MULTIPLY_ADDS))
+        self.results = self.parts if split == "depth" else 1
         cuts = [min(sizes[split], blocks * i // self.parts * block) for i in range(self.parts + 1)]
         shares = []
         for part, span in enumerate(pairwise(cuts)):
@@ -115,7 +109,7 @@ def _multiply_panel(zero: Any, operands: tuple[Any, ...]) -> None:
         at5 = peek(a_rows, 0, min(row + 5, last))
         sums0 = sums1 = sums2 = sums3 = sums4 = sums5 = start
         for k in range(len(a_depth)):
-            b, step = load_like(panel, k * pitch, TILE_COLUMNS, zero), peek(a_depth, 0, k)
+            b, step = load_like(panel, k * pitch, _TILE_COLUMNS, zero), peek(a_depth, 0, k)
             sums0 = multiply_add(peek(a, at0, step), b, sums0)
             sums1 = multiply_add(peek(a, at1, step), b, sums1)
             sums2 = multiply_add(peek(a, at2, step), b, sums2)
@@ -175,8 +169,8 @@ def _contract(
         this_a, this_b = a[starts[matrix, 0] :], b[starts[matrix, 1] :]
         for k in range(first_k, end_k, _PANEL_DEPTH):
             depth = slice(k, min(k + _PANEL_DEPTH, end_k))
-            for column in range(first_column, end_column, TILE_COLUMNS):
-                width = min(TILE_COLUMNS, end_column - column)
+            for column in range(first_column, end_column, _TILE_COLUMNS):
+                width = min(_TILE_COLUMNS, end_column - column)
                 registers = -(-width // LANES)
                 pitch = registers * LANES
                 columns = b_columns[column : column + width]

@@ -3,10 +3,11 @@
 import numpy as np
 
 from pycaffe_lite.backends.arrays import Array, Shape
+from pycaffe_lite.backends.cpu.copying import channels_last_input, channels_last_output, clear
 from pycaffe_lite.backends.cpu.jit import inlined
 from pycaffe_lite.backends.cpu.simd import LANES, int_bits, load, peek, store, where_greater, zeros
 from pycaffe_lite.backends.cpu.team import TEAM, parallel, share
-from pycaffe_lite.backends.cpu.workspace import channels_last_input, channels_last_output, flat
+from pycaffe_lite.backends.cpu.workspace import flat
 from pycaffe_lite.backends.reference import Backend
 from pycaffe_lite.backends.reference.pooling import LOWEST
 from pycaffe_lite.backends.window import Window
@@ -85,12 +86,6 @@ def _max(
                 store(argmax, out + c, channels - c, best_place)
 
 
-@inlined
-def _clear(array: Array, start: int, count: int) -> None:
-    for i in range(0, count, LANES):
-        store(array, start + i, count - i, zeros(1))
-
-
 @parallel
 def _max_grad(
     part: int,
@@ -105,7 +100,7 @@ def _max_grad(
 ) -> None:
     size, out_size = down[0] * across[0] * channels, down[1] * across[1] * channels
     for image in range(*share(images, part, parts)):
-        _clear(dx, image * size, size)
+        clear(dx, image * size, (image + 1) * size)
         for out in range(image * out_size, (image + 1) * out_size, channels):
             for c in range(channels):
                 place = peek(argmax, out, c)
@@ -144,7 +139,7 @@ def _average_grad(
 ) -> None:
     size = down[0] * across[0] * channels
     for image in range(*share(images, part, parts)):
-        _clear(dx, image * size, size)
+        clear(dx, image * size, (image + 1) * size)
         for out_row in range(down[1]):
             top, bottom, height = _span(down, out_row)
             for out_column in range(across[1]):

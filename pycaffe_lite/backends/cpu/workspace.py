@@ -1,19 +1,13 @@
-"""Scratch memory for kernels, and conversion to the layout that they run fastest in."""
+"""Scratch memory for kernels."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from math import prod
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from pycaffe_lite.backends.arrays import (
     Array,
-    Shape,
     aligned_zeros,
-    channels_last_view,
-    is_channels_last,
 )
 
 
@@ -33,27 +27,9 @@ def scratch(role: str, count: int, dtype: DTypeLike = np.float32) -> Array:
     return array[:count].view(dtype)
 
 
-def channels_last_scratch(role: str, shape: Shape, dtype: DTypeLike = np.float32) -> Array:
-    return channels_last_view(scratch(role, prod(shape), dtype), shape)
-
-
 def flat(array: Array) -> Array:
     """The array's memory, in the order in which it lies."""
-    return array.ravel("K")
-
-
-def channels_last_input(role: str, array: Array) -> Array:
-    if is_channels_last(array):
-        return array
-    converted = channels_last_scratch(role, array.shape, array.dtype)
-    converted[...] = array
-    return converted
-
-
-@contextmanager
-def channels_last_output(role: str, array: Array) -> Iterator[Array]:
-    if is_channels_last(array):
-        yield array
-    else:
-        yield (converted := channels_last_scratch(role, array.shape, array.dtype))
-        array[...] = converted
+    memory = array.ravel("K")
+    if memory.flags.owndata:  # NumPy had to make a copy, so a kernel's writes would be lost.
+        raise ValueError("kernels take only arrays without gaps")
+    return memory

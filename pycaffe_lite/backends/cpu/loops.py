@@ -1,0 +1,72 @@
+"""Describing a walk through an array's memory, as nested loops and as a table of offsets."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from pycaffe_lite.backends.arrays import Array, Shape
+from pycaffe_lite.backends.window import Window
+
+CACHED_PLANS = 1024
+
+Layout = tuple[Shape, Shape]
+"""An array's shape and strides: all that a plan depends on."""
+Loops = Sequence[tuple[int, int]]
+"""Outermost first, each as (count, step in elements)."""
+
+
+def layout(array: Array) -> Layout:
+    return array.shape, array.strides
+
+
+def loops(array: Layout) -> list[tuple[int, int]]:
+    return [(size, stride // 4) for size, stride in zip(*array, strict=True)]
+
+
+def count(walk: Loops) -> int:
+    return prod(size for size, _ in walk)
+
+
+@lru_cache(CACHED_PLANS)
+def is_dense(array: Layout) -> bool:
+    """Whether its elements fill a block of memory, with no gaps."""
+    walk = sorted((step, size) for size, step in loops(array) if size > 1)
+    return all(step == prod(size for _, size in walk[:i]) for i, (step, _) in enumerate(walk))
+
+
+def offsets(walk: Loops) -> Array:
+    table = np.zeros(1, np.int64)
+    for size, step in walk:
+        table = (table[:, None] + step * np.arange(size)).ravel()
+    return table
+
+
+class Activation(NamedTuple):
+    """The loops over (N, C, space...) or, with `taps`, over its windows."""
+
+    groups: Loops
+    channels: Loops
+    images: Loops
+    space: Loops
+    taps: Loops = ()
+
+    @property
+    def positions(self) -> Loops:
+        return [*self.images, *self.space]
+
+
+def activation(array: Layout, groups: int) -> Activation:
+    images, (channels, step), *space = loops(array)
+    channels //= groups
+    return Activation([(groups, channels * step)], [(channels, step)], [images], space)
+
+
+def windows(array: Layout, groups: int, window: Window, out: Layout) -> Activation:
+    whole = activation(array, groups)
+    steps = [step for _, step in whole.space]
+    space = [(m, s * step) for m, s, step in zip(out[0][2:], window.stride, steps, strict=True)]
+    taps = [(k, d * step) for k, d, step in zip(window.kernel, window.dilation, steps, strict=True)]
+    return whole._replace(space=space, taps=taps)

@@ -12,6 +12,7 @@ import pytest
 
 from pycaffe_lite import backends
 from pycaffe_lite.backends.arrays import channels_last_view
+from pycaffe_lite.backends.threads import set_num_threads
 from pycaffe_lite.backends.update_step import UpdateStep
 from pycaffe_lite.backends.window import Window
 from pycaffe_lite.solver.rules import RULES
@@ -23,7 +24,13 @@ TUNED, REFERENCE = backends.cpu_backend("cpu"), backends.cpu_backend("numpy")
 AWKWARD = [1, 2, 3, 7, 8, 9, 15, 16, 17, 20, 33, 48, 50, 64, 65, 130]
 MARGIN, GUARD = 64, 12345
 
-seeds = pytest.mark.parametrize("seed", range(25))
+
+@pytest.fixture(params=range(25))
+def seed(request):
+    """It also picks the number of threads."""
+    set_num_threads([1, 2, 3, 7][request.param % 4])
+    yield request.param
+    set_num_threads(None)
 
 
 def fenced(values):
@@ -58,7 +65,6 @@ def tensor(r, *shape, dtype=np.float32, any_order=True):
     return flat.reshape(shape)
 
 
-@seeds
 def test_gemm(seed):
     r = random.Random(seed)
     m, n, k = r.choice(AWKWARD), r.choice([*AWKWARD, 700]), r.choice([*AWKWARD, 513, 1100])
@@ -70,7 +76,6 @@ def test_gemm(seed):
         compare("gemm", a, b, out, add=r.random() < 0.5)
 
 
-@seeds
 def test_copy(seed):
     r = random.Random(seed)
     shape = (
@@ -87,7 +92,6 @@ def test_copy_takes_slices():
     assert target.tolist() == [[3, 1, 0, 0], [7, 5, 0, 0], [11, 9, 0, 0]]
 
 
-@seeds
 @pytest.mark.parametrize("kind", ["general", "pointwise", "depthwise"])
 def test_convolution(kind, seed):
     r = random.Random(seed)
@@ -110,7 +114,6 @@ def test_convolution(kind, seed):
     compare("convolve_weight_grad", x, y, w, window, groups)
 
 
-@seeds
 def test_pooling(seed):
     r = random.Random(seed)
     kernel = (r.randint(1, 4), r.randint(1, 4))
@@ -127,7 +130,6 @@ def test_pooling(seed):
     compare("average_pool_grad", y, x, window)
 
 
-@seeds
 def test_channels_and_activations(seed):
     r = random.Random(seed)
     shape = (r.randint(1, 40), r.choice(AWKWARD), *[r.randint(1, 9)] * r.randint(0, 2))
@@ -186,12 +188,10 @@ def test_kernels_work_after_a_fork():
     )
 
 
-def test_kernels_on_a_processor_with_narrow_vectors_and_seven_cores():
+def test_kernels_on_a_processor_with_narrow_vectors():
     selection = "not narrow_vectors and not fork"
     run_python(
-        "-c",
-        "import os, pytest; os.sched_getaffinity = lambda _: range(7); exit(pytest.main())",
-        *("-q", "-p", "no:cacheprovider", __file__, "-k", selection),
+        *("-m", "pytest", "-q", "-p", "no:cacheprovider", __file__, "-k", selection),
         NUMBA_CPU_NAME="generic",
         NUMBA_CPU_FEATURES="",
     )

@@ -2,7 +2,7 @@
 
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu.simd import LANES, load, store, where_greater
-from pycaffe_lite.backends.cpu.team import TEAM, parallel, vector_share
+from pycaffe_lite.backends.cpu.team import parallel, parts_for, vector_share
 from pycaffe_lite.backends.cpu.workspace import flat
 from pycaffe_lite.backends.reference import Backend
 
@@ -13,7 +13,7 @@ class TunedActivations(Backend):
 
     def relu_grad(self, x: Array, dy: Array, dx: Array, slope: float) -> None:
         if x.strides == dy.strides == dx.strides:
-            _gate(TEAM.parts_for_elements(x.size), flat(x), flat(dy), flat(dx), float(slope))
+            _gate(parts_for(x.size), flat(x), flat(dy), flat(dx), float(slope))
         else:
             super().relu_grad(x, dy, dx, slope)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from pycaffe_lite.backends.arrays import Array, is_channels_last
 from pycaffe_lite.backends.cpu.simd import LANES, load, store, zeros
-from pycaffe_lite.backends.cpu.team import TEAM, parallel, share
+from pycaffe_lite.backends.cpu.team import parallel, parts_for, share
 from pycaffe_lite.backends.cpu.workspace import flat, scratch
 from pycaffe_lite.backends.reference import Backend
 
@@ -20,7 +20,7 @@ class TunedChannels(Backend):
         channels = x.shape[1]
         blocks = -(-x.size // (channels * _BLOCK))
         sums = scratch("sums", blocks * channels)
-        _block_sums(TEAM.parts_for_elements(x.size), flat(x), _or_absent(times), sums, channels)
+        _block_sums(parts_for(x.size), flat(x), _or_absent(times), sums, channels)
         return sums.reshape(blocks, channels).sum(axis=0, dtype=np.float64).astype(np.float32)
 
     def channel_affine(
@@ -34,7 +34,7 @@ class TunedChannels(Backend):
     ) -> None:
         if x.size and is_channels_last(x) and is_channels_last(y):
             terms = (_or_absent(scale), _or_absent(shift), add)
-            _affine(TEAM.parts_for_elements(x.size), flat(x), flat(y), *terms, x.shape[1])
+            _affine(parts_for(x.size), flat(x), flat(y), *terms, x.shape[1])
         else:
             super().channel_affine(x, y, scale=scale, shift=shift, add=add)
 

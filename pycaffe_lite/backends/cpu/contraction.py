@@ -5,6 +5,8 @@ easily as the overlapping windows of an image, so convolution needs no im2col co
 dilation, groups and layout are only different tables.
 """
 
+from collections.abc import Callable
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
@@ -12,7 +14,7 @@ import numpy as np
 
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu.jit import helper, inlined
-from pycaffe_lite.backends.cpu.loops import Loops, offsets
+from pycaffe_lite.backends.cpu.loops import CACHED_PLANS, Loops, offsets
 from pycaffe_lite.backends.cpu.simd import (
     LANES,
     REGISTERS,
@@ -23,8 +25,9 @@ from pycaffe_lite.backends.cpu.simd import (
     store,
     zeros,
 )
-from pycaffe_lite.backends.cpu.team import TEAM, parallel
+from pycaffe_lite.backends.cpu.team import parallel, parts_for
 from pycaffe_lite.backends.cpu.workspace import flat, scratch
+from pycaffe_lite.backends.threads import get_num_threads
 
 # A tile of the result stays in registers, beside one row of b and one element of a.
 _TILE_ROWS = 6
@@ -33,6 +36,7 @@ _TILE_COLUMNS = _TILE_REGISTERS * LANES
 # A panel is the block of b that a column of tiles shares. It is copied so as to stay in cache.
 _PANEL_DEPTH = 512
 _PANEL_SIZE = _PANEL_DEPTH * _TILE_COLUMNS
+_CACHE_LINE_FLOATS = 16
 _LEAST_MULTIPLY_ADDS = 100_000
 _NO_BIAS = np.zeros(0, np.float32)
 
@@ -67,11 +71,11 @@ class Contraction:
         c_size = len(starts) * sizes["rows"] * sizes["columns"]
 
         if split is None:  # Dividing rows, every thread copies all of b; else, each reads all of a.
-            wide = sizes["columns"] >= max(sizes["rows"], TEAM.size * _TILE_COLUMNS)
+            wide = sizes["columns"] >= max(sizes["rows"], get_num_threads() * _TILE_COLUMNS)
             split = "columns" if wide else "rows"
         block = {"rows": row_block, "columns": LANES, "depth": 1}[split]
         blocks = -(-sizes[split] // block)
-        self.parts = min(blocks, TEAM.parts_for(c_size * sizes["depth"], _LEAST_MULTIPLY_ADDS))
+        self.parts = min(blocks, parts_for(c_size * sizes["depth"], _LEAST_MULTIPLY_ADDS))
         self.results = self.parts if split == "depth" else 1
         cuts = [min(sizes[split], blocks * i // self.parts * block) for i in range(self.parts + 1)]
         shares = []
@@ -86,6 +90,12 @@ class Contraction:
         panels = scratch("panels", self.parts * _PANEL_SIZE)
         bias = _NO_BIAS if bias is None else bias
         _contract(self.parts, flat(a), flat(b), flat(c), bias, add, panels, *self._plan)
+
+
+def planned(plan: Callable[..., Contraction]) -> Callable[..., Contraction]:
+    """Caches a function's plans, each for the number of threads that it was made for."""
+    cached = lru_cache(CACHED_PLANS)(lambda threads, *args: plan(*args))
+    return lambda *args: cached(get_num_threads(), *args)
 
 
 @inlined
@@ -131,15 +141,20 @@ def _multiply_panel(zero: Any, operands: tuple[Any, ...]) -> None:
 
 @helper
 def _pack(b: Array, rows: Array, columns: Array, adjacent: bool, panel: Array, pitch: int) -> None:
-    for k in range(len(rows)):
-        row = peek(rows, 0, k)
-        if adjacent:
-            for j in range(0, len(columns), LANES):
-                store(panel, k * pitch + j, LANES, load(b, row + columns[0] + j, len(columns) - j))
-        else:
+    width = len(columns)
+    if adjacent:
+        for k in range(len(rows)):
+            for j in range(0, width, LANES):
+                store(panel, k * pitch + j, LANES, load(b, rows[k] + columns[0] + j, width - j))
+        return
+    for first in range(0, len(rows), _CACHE_LINE_FLOATS):  # A transposition, a line at a time.
+        end = min(first + _CACHE_LINE_FLOATS, len(rows))
+        for k in range(first, end):
             store(panel, (k + 1) * pitch - LANES, LANES, zeros(1))
-            for j in range(len(columns)):
-                panel[np.uint64(k * pitch + j)] = peek(b, row, peek(columns, 0, j))
+        for j in range(width):
+            column = peek(columns, 0, j)
+            for k in range(first, end):
+                panel[np.uint64(k * pitch + j)] = peek(b, column, peek(rows, 0, k))
 
 
 @parallel

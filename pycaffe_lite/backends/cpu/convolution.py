@@ -1,13 +1,10 @@
 """Convolution and its two gradients, as plans for the contraction kernel."""
 
-from functools import lru_cache
-
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu import depthwise
-from pycaffe_lite.backends.cpu.contraction import Contraction, Scattered
+from pycaffe_lite.backends.cpu.contraction import Contraction, Scattered, planned
 from pycaffe_lite.backends.cpu.copying import channels_last_output, copy, padded_input, padded_sums
 from pycaffe_lite.backends.cpu.loops import (
-    CACHED_PLANS,
     Layout,
     Loops,
     activation,
@@ -75,7 +72,7 @@ def _weights(w: Layout, groups: int) -> tuple[Loops, Loops, Loops, Loops]:
     return [(groups, filters * step)], [(filters, step)], [channels], taps
 
 
-@lru_cache(CACHED_PLANS)
+@planned
 def _forward_plan(x: Layout, w: Layout, y: Layout, window: Window, groups: int) -> Contraction:
     """y[position, filter] = Σ x[position, tap, channel] · w[tap, channel, filter]"""
     source, target = windows(x, groups, window, y), activation(y, groups)
@@ -92,7 +89,7 @@ def _forward_plan(x: Layout, w: Layout, y: Layout, window: Window, groups: int) 
     )
 
 
-@lru_cache(CACHED_PLANS)
+@planned
 def _input_grad_plan(dy: Layout, w: Layout, dx: Layout, window: Window, groups: int) -> Contraction:
     """dx[position, tap, channel] += Σ dy[position, filter] · w[filter, tap, channel]"""
     source, target = activation(dy, groups), windows(dx, groups, window, dy)
@@ -114,7 +111,7 @@ def _input_grad_plan(dy: Layout, w: Layout, dx: Layout, window: Window, groups: 
     )
 
 
-@lru_cache(CACHED_PLANS)
+@planned
 def _weight_grad_plan(x: Layout, dy: Layout, window: Window, groups: int) -> Contraction:
     """sums[tap, channel, filter] = Σ x[tap, channel, position] · dy[position, filter]"""
     source, grad = windows(x, groups, window, dy), activation(dy, groups)

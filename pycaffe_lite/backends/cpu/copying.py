@@ -20,7 +20,7 @@ from pycaffe_lite.backends.cpu.loops import (
     offsets,
 )
 from pycaffe_lite.backends.cpu.simd import LANES, load, peek, store, zeros
-from pycaffe_lite.backends.cpu.team import TEAM, parallel, share
+from pycaffe_lite.backends.cpu.team import parallel, parts_for, share
 from pycaffe_lite.backends.cpu.workspace import flat, scratch
 from pycaffe_lite.backends.reference import Backend
 from pycaffe_lite.backends.window import Window
@@ -98,7 +98,7 @@ def _borders(image: Shape, padded_size: Shape, window: Window) -> Array:
 
 def _clear(images: Array, runs: Array) -> None:
     if images.size:
-        _clear_runs(TEAM.parts_for_elements(images.size), flat(images), len(images), runs)
+        _clear_runs(parts_for(images.size), flat(images), len(images), runs)
 
 
 @inlined
@@ -118,7 +118,7 @@ def _clear_runs(part: int, parts: int, array: Array, images: int, runs: Array) -
 def _copy(source: Array, read: Layout, target: Array, written: Layout, add: bool) -> None:
     if size := prod(read[0]):
         bits = source.view(np.float32), target.view(np.float32)
-        _copy_runs(TEAM.parts_for_elements(size), *bits, add, *_copy_plan(read, written))
+        _copy_runs(parts_for(size), *bits, add, *_copy_plan(read, written))
 
 
 @lru_cache(CACHED_PLANS)

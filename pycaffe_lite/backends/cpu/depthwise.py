@@ -13,7 +13,7 @@ from pycaffe_lite.backends.cpu.copying import (
 )
 from pycaffe_lite.backends.cpu.loops import CACHED_PLANS, Layout, layout, offsets, windows
 from pycaffe_lite.backends.cpu.simd import LANES, load, multiply_add, peek, store
-from pycaffe_lite.backends.cpu.team import TEAM, parallel, share
+from pycaffe_lite.backends.cpu.team import parallel, parts_for, share
 from pycaffe_lite.backends.cpu.workspace import flat
 from pycaffe_lite.backends.window import Window
 
@@ -27,16 +27,14 @@ def convolve(x: Array, w: Array, bias: Array | None, y: Array, window: Window) -
     bias = np.zeros(len(w), np.float32) if bias is None else bias
     with channels_last_output("output", y) as y:
         tables = _tables(layout(x), layout(y), window)
-        _gather(TEAM.parts_for_elements(y.size), flat(x), _by_tap(w), bias, flat(y), *tables)
+        _gather(parts_for(y.size), flat(x), _by_tap(w), bias, flat(y), *tables)
 
 
 def input_grad(dy: Array, w: Array, dx: Array, window: Window) -> None:
     dy = channels_last_input("input", dy)
     with padded_sums(dx, window, dy.shape[2:]) as sums:
         tables = _tables(layout(sums), layout(dy), window)
-        _scatter(
-            TEAM.parts_for_elements(dy.size), flat(dy), _by_tap(w), flat(sums), len(dy), *tables
-        )
+        _scatter(parts_for(dy.size), flat(dy), _by_tap(w), flat(sums), len(dy), *tables)
 
 
 def weight_grad(x: Array, dy: Array, dw: Array, window: Window) -> None:
@@ -44,9 +42,7 @@ def weight_grad(x: Array, dy: Array, dw: Array, window: Window) -> None:
     dy = channels_last_input("output", dy)
     places, taps = _tables(layout(x), layout(dy), window)
     sums = np.zeros((len(dy), len(taps), len(dw)), np.float32)
-    _correlate(
-        TEAM.parts_for_elements(dy.size), flat(x), flat(dy), flat(sums), len(dy), places, taps
-    )
+    _correlate(parts_for(dy.size), flat(x), flat(dy), flat(sums), len(dy), places, taps)
     dw += sums.sum(axis=0).T.reshape(dw.shape)
 
 

@@ -6,7 +6,7 @@ from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.backends.cpu.copying import channels_last_input, channels_last_output, clear
 from pycaffe_lite.backends.cpu.jit import inlined
 from pycaffe_lite.backends.cpu.simd import LANES, int_bits, load, peek, store, where_greater, zeros
-from pycaffe_lite.backends.cpu.team import TEAM, parallel, share
+from pycaffe_lite.backends.cpu.team import parallel, parts_for, share
 from pycaffe_lite.backends.cpu.workspace import flat
 from pycaffe_lite.backends.reference import Backend
 from pycaffe_lite.backends.reference.pooling import LOWEST
@@ -20,27 +20,27 @@ class TunedPooling(Backend):
     def max_pool(self, x: Array, y: Array, argmax: Array, window: Window) -> None:
         x = channels_last_input("input", x)
         with channels_last_output("output", y) as y, channels_last_output("argmax", argmax) as at:
-            _max(_parts(x), flat(x), flat(y), flat(at), *_geometry(x.shape, y.shape, window))
+            _max(
+                parts_for(x.size), flat(x), flat(y), flat(at), *_geometry(x.shape, y.shape, window)
+            )
 
     def max_pool_grad(self, dy: Array, argmax: Array, dx: Array, window: Window) -> None:
         dy, at = channels_last_input("input", dy), channels_last_input("argmax", argmax)
         with channels_last_output("output", dx) as dx:
             geometry = _geometry(dx.shape, dy.shape, window)
-            _max_grad(_parts(dx), flat(dy), flat(at), flat(dx), *geometry)
+            _max_grad(parts_for(dx.size), flat(dy), flat(at), flat(dx), *geometry)
 
     def average_pool(self, x: Array, y: Array, window: Window) -> None:
         x = channels_last_input("input", x)
         with channels_last_output("output", y) as y:
-            _average(_parts(x), flat(x), flat(y), *_geometry(x.shape, y.shape, window))
+            _average(parts_for(x.size), flat(x), flat(y), *_geometry(x.shape, y.shape, window))
 
     def average_pool_grad(self, dy: Array, dx: Array, window: Window) -> None:
         dy = channels_last_input("input", dy)
         with channels_last_output("output", dx) as dx:
-            _average_grad(_parts(dx), flat(dy), flat(dx), *_geometry(dx.shape, dy.shape, window))
-
-
-def _parts(x: Array) -> int:
-    return TEAM.parts_for_elements(x.size)
+            _average_grad(
+                parts_for(dx.size), flat(dy), flat(dx), *_geometry(dx.shape, dy.shape, window)
+            )
 
 
 def _geometry(shape: Shape, out_shape: Shape, window: Window) -> tuple[object, ...]:

@@ -1,11 +1,9 @@
 """Plain matrix products, as plans for the contraction kernel."""
 
-from functools import lru_cache
-
 from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.backends.cpu.contraction import Contraction, Scattered
+from pycaffe_lite.backends.cpu.contraction import Contraction, Scattered, planned
 from pycaffe_lite.backends.cpu.copying import copy
-from pycaffe_lite.backends.cpu.loops import CACHED_PLANS, Layout, layout, loops
+from pycaffe_lite.backends.cpu.loops import Layout, layout, loops
 from pycaffe_lite.backends.cpu.workspace import scratch
 from pycaffe_lite.backends.reference import Backend
 
@@ -27,7 +25,7 @@ class TunedProducts(Backend):
         copy(transposed.T, out, add=add)
 
 
-@lru_cache(CACHED_PLANS)
+@planned
 def _plan(a: Layout, b: Layout) -> Contraction:
     (rows, a_depth), (b_depth, columns) = loops(a), loops(b)
     return Contraction(

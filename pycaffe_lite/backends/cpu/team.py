@@ -18,6 +18,7 @@ from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu.jit import entry_point, helper, inlined
 from pycaffe_lite.backends.cpu.native import atomic_read, atomic_replace, bind, call_bound, pause
 from pycaffe_lite.backends.cpu.simd import LANES
+from pycaffe_lite.backends.threads import MAX_THREADS, get_num_threads
 
 # The board has a row for each thread, in a cache line of its own, whose first word is a state.
 # Row 0 belongs to the caller, and also describes the job.
@@ -61,7 +62,7 @@ def _keep_watch(board: Array, part: int) -> None:
 @helper
 def _run_parts(board: Array, parts: int, bound: tuple[int, int]) -> None:
     job, args = bound
-    if parts > len(board) or not atomic_replace(board[0], _IDLE, _TAKEN):
+    if not atomic_replace(board[0], _IDLE, _TAKEN):
         for part in range(parts):  # Another of the program's threads has the team.
             call_bound(job, args, part, parts)
         return
@@ -77,32 +78,23 @@ def _run_parts(board: Array, parts: int, bound: tuple[int, int]) -> None:
     atomic_replace(board[0], _TAKEN, _IDLE)
 
 
-class Team:
-    def __init__(self, size: int) -> None:
-        self.size = size
-        self.board = np.zeros((size, _ROW_WORDS), np.int64)
+class _Team:
+    def __init__(self) -> None:
+        self.board = np.zeros((MAX_THREADS, _ROW_WORDS), np.int64)
         self._alarms: list[threading.Event] = []
         self._hiring = threading.Lock()
 
-    def parts_for(self, work: int, least: int) -> int:
-        """How many parts to cut `work` into, so that each is at least `least`."""
-        return max(1, min(self.size, work // least))
-
-    def parts_for_elements(self, count: int) -> int:
-        """How many parts to cut one pass over `count` elements into."""
-        return self.parts_for(count, _LEAST_ELEMENTS)
-
     def wake(self, parts: int) -> None:
-        if len(self._alarms) < min(parts, self.size) - 1:
-            self._hire()
+        if len(self._alarms) < parts - 1:
+            self._hire(parts)
         for alarm in self._alarms[: parts - 1]:
             if not alarm.is_set():
                 alarm.set()
 
-    def _hire(self) -> None:
+    def _hire(self, parts: int) -> None:
         with self._hiring:
             _keep_watch(self.board, 0)  # Compiles here, so that no worker is caught at it by exit.
-            for part in range(len(self._alarms) + 1, self.size):
+            for part in range(len(self._alarms) + 1, parts):
                 self._alarms.append(alarm := threading.Event())
                 name = f"pycaffe-lite-{part}"
                 threading.Thread(None, self._work, name, (part, alarm), daemon=True).start()
@@ -113,13 +105,15 @@ class Team:
             alarm.clear()
 
 
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-TEAM = Team(_usable_cores())
+_TEAM = _Team()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: Team.__init__(TEAM, TEAM.size))
+    os.register_at_fork(after_in_child=lambda: _Team.__init__(_TEAM))
+
+
+def parts_for(work: int, least: int = _LEAST_ELEMENTS) -> int:
+    """How many parts to cut `work` into, so that each is at least `least`."""
+    return max(1, min(get_num_threads(), work // least))
+
 
 _body: Any = None
 
@@ -136,7 +130,7 @@ def parallel(body: Callable[..., None]) -> Callable[..., None]:
     launch = entry_point(launcher)
 
     def kernel(parts: int, *args: Any) -> None:
-        TEAM.wake(parts)
-        launch(TEAM.board, parts, args)
+        _TEAM.wake(parts)
+        launch(_TEAM.board, parts, args)
 
     return kernel

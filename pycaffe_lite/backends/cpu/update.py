@@ -8,7 +8,7 @@ import numpy as np
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu.jit import inlined
 from pycaffe_lite.backends.cpu.simd import LANES, load, sqrt, store, where_greater, zeros
-from pycaffe_lite.backends.cpu.team import TEAM, parallel, vector_share
+from pycaffe_lite.backends.cpu.team import parallel, parts_for, vector_share
 from pycaffe_lite.backends.cpu.workspace import flat
 from pycaffe_lite.backends.reference import Backend
 from pycaffe_lite.backends.update_step import UpdateStep
@@ -24,7 +24,7 @@ class TunedUpdate(Backend):
     ) -> bool:
         arrays = (flat(w), flat(grad), flat(history[0]), flat(history[-1]))
         choices = (_RULES.index(step.rule), step.l1, step.proximal)
-        _update(TEAM.parts_for_elements(w.size), *arrays, *choices, tuple(map(float, step[3:])))
+        _update(parts_for(w.size), *arrays, *choices, tuple(map(float, step[3:])))
         return True
 
 

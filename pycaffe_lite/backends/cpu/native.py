@@ -1,5 +1,6 @@
 """What threads need and Numba lacks: atomic words, and functions that can be handed over."""
 
+import os
 import platform
 from typing import Any
 
@@ -50,6 +51,16 @@ def pause(_: Any) -> Any:
         if instruction := _PAUSES.get(platform.machine().lower()):
             name, *operands = instruction
             call_llvm(builder, name, ir.VoidType(), *map(ir.IntType(32), operands))
+
+    return types.void(), emit
+
+
+@intrinsic
+def yield_core(_: Any) -> Any:
+    """Lets another thread have this core, if one is waiting for it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        call_llvm(builder, "SwitchToThread" if os.name == "nt" else "sched_yield", ir.IntType(32))
 
     return types.void(), emit
 

@@ -16,7 +16,14 @@ import numpy as np
 
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu.jit import entry_point, helper, inlined
-from pycaffe_lite.backends.cpu.native import atomic_read, atomic_replace, bind, call_bound, pause
+from pycaffe_lite.backends.cpu.native import (
+    atomic_read,
+    atomic_replace,
+    bind,
+    call_bound,
+    pause,
+    yield_core,
+)
 from pycaffe_lite.backends.cpu.simd import LANES
 from pycaffe_lite.backends.threads import MAX_THREADS, get_num_threads
 
@@ -25,7 +32,7 @@ from pycaffe_lite.backends.threads import MAX_THREADS, get_num_threads
 _IDLE, _POSTED, _TAKEN = 0, 1, 2
 _JOB, _ARGS, _PARTS = 1, 2, 3
 _ROW_WORDS = 16
-_WATCH_PAUSES = 20_000
+_WATCH_PAUSES, _PAUSES_PER_YIELD = 20_000, 100
 _LEAST_ELEMENTS = 8192
 
 
@@ -51,12 +58,20 @@ def _take_part(board: Array, part: int) -> bool:
     return True
 
 
+@inlined
+def _wait(waited: int) -> int:
+    """On a busy machine, the thread that we wait for may need this very core."""
+    if waited % _PAUSES_PER_YIELD == _PAUSES_PER_YIELD - 1:
+        yield_core()
+    pause()
+    return waited + 1
+
+
 @entry_point
 def _keep_watch(board: Array, part: int) -> None:
     waited = 0
     while waited < _WATCH_PAUSES:
-        waited = 0 if _take_part(board, part) else waited + 1
-        pause()
+        waited = 0 if _take_part(board, part) else _wait(waited)
 
 
 @helper
@@ -73,8 +88,9 @@ def _run_parts(board: Array, parts: int, bound: tuple[int, int]) -> None:
     for part in range(1, parts):
         _take_part(board, part)
     for part in range(1, parts):
+        waited = 0
         while atomic_read(board[part]) != _IDLE:
-            pause()
+            waited = _wait(waited)
     atomic_replace(board[0], _TAKEN, _IDLE)
 
 

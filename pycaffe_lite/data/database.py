@@ -112,12 +112,18 @@ def _shared(path: Path, kind: Backend) -> _SharedDatabase:
     with reporting("read", path):
         if not (path / kind.marker).is_file():
             raise FileError(_why_not(path, kind))
-        # LevelDB replaces its files as it goes, so only its folder identifies it.
-        status = (path / kind.marker if kind is Lmdb else path).stat()
-        identity = (status.st_dev, status.st_ino)
-        if (database := _open_databases.get(identity)) is None:
-            database = _open_databases[identity] = _SharedDatabase(kind(path))
+        held = path / kind.held_open
+        database = _open_databases.get(_identity(held)) if held.exists() else None
+        if database is None:
+            database = _SharedDatabase(kind(path))
+            _open_databases[_identity(held)] = database
     return database
+
+
+def _identity(file: Path) -> tuple[int, int]:
+    """No other file can take it while this one is open."""
+    status = file.stat()
+    return status.st_dev, status.st_ino
 
 
 def _why_not(path: Path, kind: Backend) -> str:

@@ -45,10 +45,10 @@ def is_encoded(record: Record) -> bool:
     return bool(_parse(record[1]).encoded)
 
 
-def encode_record(image: Array, label: int | None = None) -> bytes:
+def encode_record(image: Array, label: int | None = None, **fields: object) -> bytes:
     """From a (C, H, W) array. Bytes stay bytes, and other numbers become floats."""
     channels, height, width = image.shape
-    datum = pb.Datum(channels=channels, height=height, width=width, label=label)
+    datum = pb.Datum(channels=channels, height=height, width=width, label=label, **fields)
     if image.dtype == np.uint8:
         datum.data = image.tobytes()
         return bytes(datum.SerializeToString())

@@ -28,7 +28,7 @@ def write_rows(path: Path, arrays: Mapping[str, Array], start: int) -> None:
     with reporting("write", path), h5py.File(path, "r+") as file:
         for name, rows in arrays.items():
             found = file.get(name)
-            if not found or found.maxshape != (None, *rows.shape[1:]) or len(found) < start:
+            if getattr(found, "maxshape", None) != (None, *rows.shape[1:]) or len(found) < start:
                 raise FileError(f"{path} has no {start} rows of '{name}' to add {rows.shape} to")
         for name, rows in arrays.items():
             file[name].resize(start + len(rows), axis=0)

@@ -46,17 +46,17 @@ class ImageLoader(NamedTuple):
         with self.reading(entry) as content:
             image = decode_image(content, self.color)
         image = resize_image(image, *self.size) if self.size else image
-        return Sample(image, entry.label, self._origin(entry))
+        return Sample(image, entry.label, self.origin(entry))
 
     @contextmanager
     def reading(self, entry: Entry) -> Iterator[bytes]:
         """Gives the file's bytes, and names it in any error from the block."""
         with locating(place(self.source, entry.line)):
             content = read_bytes(self.find(entry.name))
-        with locating(self._origin(entry)):
+        with locating(self.origin(entry)):
             yield content
 
-    def _origin(self, entry: Entry) -> str:
+    def origin(self, entry: Entry) -> str:
         return f"{place(self.source, entry.line)}: {entry.name!r}"
 
 

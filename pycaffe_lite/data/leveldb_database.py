@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from pycaffe_lite.errors import FileError
 
 
 class LevelDb:
-    title, marker = "LevelDB", "CURRENT"
+    title, marker, held_open = "LevelDB", "CURRENT", "LOCK"
 
     def __init__(self, path: Path) -> None:
         self._path = path.absolute()
@@ -21,11 +20,17 @@ class LevelDb:
     def read(self, start: bytes, count: int) -> list[tuple[bytes, bytes]]:
         if self._database.closed:
             self._database = self._open()
+        records: list[tuple[bytes, bytes]] = []
+        # The plain iterator takes a damaged block for the end of the database.
         with (
             _plyvel(f"the database {self._path} is damaged"),
-            self._database.iterator(start=start, verify_checksums=True, fill_cache=False) as found,
+            self._database.raw_iterator(verify_checksums=True, fill_cache=False) as cursor,
         ):
-            return list(islice(found, count))
+            cursor.seek(start)
+            while len(records) < count and cursor.valid():
+                records.append(cursor.item())
+                cursor.next()
+        return records
 
     def release_pages(self) -> None:
         """LevelDB keeps the files that it has read mapped until it is closed."""

@@ -14,7 +14,7 @@ _FIRST_MAP_SIZE = 2**24
 
 
 class Lmdb:
-    title, marker = "LMDB", "data.mdb"
+    title, marker, held_open = "LMDB", "data.mdb", "data.mdb"
 
     def __init__(self, path: Path) -> None:
         with _reporting(f"cannot open the database {path}"):

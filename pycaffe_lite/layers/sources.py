@@ -73,7 +73,7 @@ class DummyData(Source):
 
 @register("MemoryData")
 class MemoryData(Source):
-    """Batches (N, C, H, W) and labels (N) from arrays, in order, wrapping at their end."""
+    """Batches (N, C, H, W) and their labels from arrays, in order, wrapping at their end."""
 
     num_tops = 2
 
@@ -85,7 +85,8 @@ class MemoryData(Source):
         Transform(self.spec.transform_param, self.phase).reseed()  # Caffe seeds it, unused.
         self.arrays: list[Array] = []
         self.position = 0
-        self.reshape(bottom, top)
+        top[0].reshape(*self.batch_shape)
+        top[1].reshape(p.batch_size)
 
     def set_arrays(self, data: ArrayLike, labels: ArrayLike) -> None:
         """Starts on new arrays. They are not copied, so later changes to them are seen."""
@@ -103,15 +104,13 @@ class MemoryData(Source):
             self.position = 0
         self.arrays = [data, labels]
 
-    def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        top[0].reshape(*self.batch_shape)
-        top[1].reshape(self.batch_shape[0])
-
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         if not self.arrays:
             raise NetError("it has no data yet; call set_input_arrays first")
         batch_size, length = self.batch_shape[0], len(self.arrays[0])
         start = self.position % length // batch_size * batch_size
+        top[0].reshape(*self.batch_shape)
+        top[1].reshape(batch_size, 1, 1, 1)  # As in Caffe, it has four axes from now on.
         for blob, array in zip(top, self.arrays, strict=True):
             blob.values.assign(array[start : start + batch_size])
         self.position = (start + batch_size) % length

@@ -1,13 +1,17 @@
 import os
+import sys
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import pycaffe_lite as caffe
-from pycaffe_lite.data.database import write_database
-from pycaffe_lite.data.datum import encode_record
+from pycaffe_lite.data.database import DatabaseReader, write_database
+from pycaffe_lite.data.datum import encode_file_record, encode_record
 from pycaffe_lite.schema import messages as pb
+from tests.data import samples
+from tests.parity.probes import probe
 from tests.support import data, make_net, write, write_digits
 
 
@@ -15,12 +19,71 @@ def database(*records):
     write_database(Path("digits"), [(b"%d" % i, record) for i, record in enumerate(records)])
 
 
-def test_two_nets_read_one_database_each_at_its_own_pace():
-    images, labels = write_digits(count=5)
-    first, second = (make_net(data(batch=3, transform="")) for _ in range(2))
+def test_two_nets_read_one_database_each_at_its_own_pace(kind, monkeypatch):
+    monkeypatch.setattr("pycaffe_lite.data.database._BYTES_PER_RELEASE", 100)
+    images, labels = write_digits(count=5, backend=kind)
+    first, second = (make_net(data(batch=3, transform="", backend=kind.upper())) for _ in range(2))
+    monkeypatch.chdir("..")
     first.forward()
     np.testing.assert_array_equal(first.forward()["data"], images[[3, 4, 0]])
     np.testing.assert_array_equal(second.forward()["label"], labels[:3])
+
+
+@pytest.mark.parametrize("count", [1, 63, 64, 65, 127, 200])
+def test_a_scan_gives_each_record_once(kind, count, monkeypatch):
+    monkeypatch.setattr("pycaffe_lite.data.database._BYTES_PER_COMMIT", 500)
+    records = [(b"%03d" % number, b"x" * number) for number in range(count)]
+    write_database("db", records, kind)
+    assert list(DatabaseReader("db", kind)) == records
+
+
+def test_real_caffe_reads_our_leveldb(leveldb, real_caffe):
+    write_digits(backend="leveldb")
+    case = {"net": data(batch=15, backend="LEVELDB")}
+    ((_, expected),) = real_caffe.probe([case])
+    np.testing.assert_array_equal(probe(caffe, case)["blob data"], expected["blob data"])
+
+
+def test_the_wrong_backend_is_named_and_leaves_no_litter():
+    write_digits()
+    before = set(Path("digits").iterdir())
+    with pytest.raises(caffe.CaffeError, match="its backend must be LMDB"):
+        make_net(data(backend="LEVELDB"))
+    assert set(Path("digits").iterdir()) == before
+
+
+def test_leveldb_without_its_library(monkeypatch):
+    monkeypatch.setitem(sys.modules, "plyvel", None)
+    with pytest.raises(caffe.CaffeError, match=r"pip install 'pycaffe-lite\[leveldb\]'"):
+        write_digits(backend="leveldb")
+    assert not list(Path().iterdir())
+
+
+def test_a_leveldb_in_use_and_a_damaged_one(leveldb):
+    write_digits(backend="leveldb")
+    holder = leveldb.DB(str(Path("digits").absolute()))
+    with closing(holder), pytest.raises(caffe.CaffeError, match="it is in use"):
+        DatabaseReader("digits", "leveldb")
+    (table,) = Path("digits").glob("*.ldb")
+    table.write_bytes(b"x" * 20 + table.read_bytes()[20:])
+    with pytest.raises(caffe.CaffeError, match="is damaged"):
+        list(DatabaseReader("digits", "leveldb"))
+
+
+def test_a_bad_image_is_reported_with_its_batch_and_not_before():
+    samples.write_images(["a.png"])
+    good = encode_file_record(Path("images/a.png").read_bytes(), 1)
+    database(good, good, encode_file_record(b"junk", 1))
+    net = make_net(data(batch=2))
+    net.forward()
+    with pytest.raises(caffe.CaffeError, match="digits, record '2': it is not an image"):
+        net.forward()
+
+
+def test_raw_and_encoded_records_may_mix():
+    (image,) = samples.write_images(["a.png"])
+    database(encode_record(image, 1), encode_file_record(Path("images/a.png").read_bytes(), 2))
+    np.testing.assert_array_equal(make_net(data(batch=2, transform="")).forward()["data"][1], image)
 
 
 def test_float_records():
@@ -76,6 +139,7 @@ def test_bad_databases(prepare, message):
         ("crop_size: 7", "does not fit a 7 x 6 image"),
         ("mean_value: [1, 2, 3]", "3 mean values for 2 channels"),
         ('mean_value: 1 mean_file: "m"', "not both"),
+        ("force_color: true force_gray: true", "not both"),
         ('mean_file: "m"', "cannot find 'm'"),
     ],
 )

@@ -1,0 +1,72 @@
+"""Making a database from a list of image files."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from pycaffe_lite.backends.arrays import Shape
+from pycaffe_lite.core.random import STREAM
+from pycaffe_lite.data.database import new_database
+from pycaffe_lite.data.datum import encode_file_record, encode_record
+from pycaffe_lite.data.image_list import Entry, ImageLoader, read_image_list
+from pycaffe_lite.data.images import decode_image, encode_image
+from pycaffe_lite.data.lists import Finder
+from pycaffe_lite.data.prefetch import load_each
+from pycaffe_lite.errors import FileError, locating
+from pycaffe_lite.files import StrPath
+
+_LONGEST_KEY = 511  # LMDB's limit.
+
+
+def convert_imageset(
+    root_folder: StrPath,
+    list_file: StrPath,
+    database: StrPath,
+    *,
+    backend: str = "lmdb",
+    gray: bool = False,
+    shuffle: bool = False,
+    size: tuple[int, int] | None = None,
+    check_size: bool = False,
+    encoding: str | None = None,
+    on_progress: Callable[[int], None] = lambda count: None,
+) -> int:
+    """Returns the number of records. `size` is (height, width).
+
+    Records hold pixels, unless `encoding` names a format such as "png", or is "" for each file's
+    own.
+    """
+    entries = read_image_list(list_file)
+    entries = STREAM.shuffled(entries) if shuffle else entries
+    loader = ImageLoader(Path(list_file), Finder(None, root_folder), not gray, size)
+    first_shape = None
+    with new_database(database, backend) as put:
+        converted = load_each(partial(_convert, loader, encoding), entries)
+        for number, (entry, (value, shape)) in enumerate(zip(entries, converted, strict=True)):
+            first_shape = first_shape or shape
+            if check_size and shape != first_shape:
+                raise FileError(
+                    f"{loader.origin(entry)}: it has shape {shape}, but the first {first_shape}"
+                )
+            put(os.fsencode(f"{number:08}_{entry.name}")[:_LONGEST_KEY], value)
+            on_progress(number + 1)
+    return len(entries)
+
+
+def _convert(loader: ImageLoader, encoding: str | None, entry: Entry) -> tuple[bytes, Shape]:
+    image, label, origin = loader.load(entry)
+    if encoding is None:
+        return encode_record(image, label, encoded=False), image.shape  # Caffe spells it out.
+    own_format = _format(Path(entry.name).suffix)
+    wanted = _format(encoding) or own_format
+    if wanted == own_format and not loader.size:
+        with loader.reading(entry) as content:
+            if loader.color or len(decode_image(content)) == 1:
+                return encode_file_record(content, label), image.shape
+    with locating(origin):
+        return encode_file_record(encode_image(image, wanted), label), image.shape
+
+
+def _format(extension: str) -> str:
+    return extension.lower().lstrip(".").replace("jpeg", "jpg")

@@ -1,6 +1,7 @@
 """Caffe for today's Python. Use it as `import pycaffe_lite as caffe`."""
 
 from pycaffe_lite.backends import set_cpu_backend, set_device, set_mode_cpu, set_mode_gpu
+from pycaffe_lite.checking import check
 from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.core.layer import Layer, layer_type_list
 from pycaffe_lite.core.random import set_random_seed
@@ -20,6 +21,7 @@ __all__ = [
     "Layer",
     "Net",
     "Solver",
+    "check",
     "export_onnx",
     "get_solver",
     "layer_type_list",

@@ -44,6 +44,8 @@ class Layer:
         self.blobs: list[Blob] = []
         self.overwritten_tops: set[int] = set()
         """The tops that a layer changes in place. They must not share a bottom's memory."""
+        self.fills_params = True
+        """False where only the parameters' shapes are wanted."""
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         """Checks the settings and creates the parameters."""
@@ -86,7 +88,7 @@ class Layer:
             if not given.fits(shape):
                 raise NetError(f"blob {position} has shape {given.values.shape}, not {shape}")
             param.values.assign(given.values)
-        elif filler is not None:
+        elif filler is not None and self.fills_params:
             fill(param, filler)
         self.blobs.append(param)
         return param

@@ -7,16 +7,17 @@ from pycaffe_lite.schema import messages as pb
 
 def active_layers(net: pb.NetParameter) -> list[pb.LayerParameter]:
     """Copies of the layers that the net's `state` admits, each with its phase filled in."""
-    layers = [pb.copy_of(layer) for layer in net.layer if _is_active(layer, net.state)]
+    for layer in net.layer:
+        if layer.include and layer.exclude:
+            raise NetError(f"{describe(layer)}: give either include or exclude rules, not both")
+    layers = [pb.copy_of(layer) for layer in net.layer if is_admitted(layer, net.state)]
     for layer in layers:
         if not layer.HasField("phase"):
             layer.phase = net.state.phase
     return layers
 
 
-def _is_active(layer: pb.LayerParameter, state: pb.NetState) -> bool:
-    if layer.include and layer.exclude:
-        raise NetError(f"{describe(layer)}: give either include or exclude rules, not both")
+def is_admitted(layer: pb.LayerParameter, state: pb.NetState) -> bool:
     if layer.include:
         return any(_matches(rule, state) for rule in layer.include)
     return not any(_matches(rule, state) for rule in layer.exclude)

@@ -18,25 +18,35 @@ class Parameter:
 
 
 def collect_parameters(layers: Sequence[Layer]) -> list[Parameter]:
-    """Joins the blobs that share a name. The order is that of a solver's history."""
-    parameters: list[Parameter] = []
-    by_name: dict[str, Parameter] = {}
-    layer_names: set[str] = set()
-    for layer in layers:
+    """The order is that of a solver's history."""
+    sharing = Sharing()
+    return [parameter for layer in layers for parameter in sharing.add(layer)]
+
+
+class Sharing:
+    """Joins the blobs that share a name, one layer at a time."""
+
+    def __init__(self) -> None:
+        self._by_name: dict[str, Parameter] = {}
+        self._layer_names: set[str] = set()
+
+    def add(self, layer: Layer) -> list[Parameter]:
+        """Returns the parameters that no earlier layer has."""
+        new: list[Parameter] = []
         with locating(layer):
-            if layer.blobs and layer.name in layer_names:
+            if layer.blobs and layer.name in self._layer_names:
                 raise NetError("an earlier layer with weights has the same name")
             if layer.blobs:
-                layer_names.add(layer.name)
+                self._layer_names.add(layer.name)
             for blob, spec in zip(layer.blobs, _param_specs(layer), strict=True):
                 blob.needs_grad = spec.lr_mult != 0
-                if spec.name in by_name:
-                    _share(by_name[spec.name], blob, spec)
+                if spec.name in self._by_name:
+                    _share(self._by_name[spec.name], blob, spec)
                     continue
-                parameters.append(Parameter(blob, layer, spec))
+                new.append(Parameter(blob, layer, spec))
                 if spec.name:
-                    by_name[spec.name] = parameters[-1]
-    return parameters
+                    self._by_name[spec.name] = new[-1]
+        return new
 
 
 def _param_specs(layer: Layer) -> list[pb.ParamSpec]:

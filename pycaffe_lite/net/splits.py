@@ -50,23 +50,33 @@ def with_splits(layers: Sequence[pb.LayerParameter]) -> list[pb.LayerParameter]:
     return result
 
 
+class Tracer:
+    """Follows each blob's name to the layer that last wrote it, one link at a time."""
+
+    def __init__(self) -> None:
+        self._latest: dict[str, _Top] = {}
+
+    def read(self, layer: pb.LayerParameter, index: int) -> None:
+        if (name := layer.bottom[index]) not in self._latest:
+            hint = suggestion(name, self._latest)
+            raise NetError(f"{describe(layer)}: no earlier layer makes its bottom '{name}'{hint}")
+        self._latest[name].readers.append((layer, index))
+
+    def write(self, layer: pb.LayerParameter, index: int, loss_weight: float) -> _Top:
+        earlier = self._latest.get(name := layer.top[index])
+        self._latest[name] = _Top(layer, index, loss_weight)
+        if earlier is not None:
+            _check_overwrite(layer, index, earlier)
+        return self._latest[name]
+
+
 def _trace(layers: Sequence[pb.LayerParameter]) -> list[list[_Top]]:
-    latest: dict[str, _Top] = {}
-    traced = []
+    tracer, traced = Tracer(), []
     for layer in layers:
         weights = loss_weights(layer)
-        for index, name in enumerate(layer.bottom):
-            if name not in latest:
-                hint = suggestion(name, latest)
-                raise NetError(
-                    f"{describe(layer)}: no earlier layer makes its bottom '{name}'{hint}"
-                )
-            latest[name].readers.append((layer, index))
-        traced.append([_Top(layer, index, weights[index]) for index in range(len(layer.top))])
-        for name, top in zip(layer.top, traced[-1], strict=True):
-            if name in latest:
-                _check_overwrite(layer, top.index, latest[name])
-            latest[name] = top
+        for index in range(len(layer.bottom)):
+            tracer.read(layer, index)
+        traced.append([tracer.write(layer, i, weights[i]) for i in range(len(layer.top))])
     return traced
 
 

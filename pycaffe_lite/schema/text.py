@@ -30,21 +30,25 @@ def write_prototxt(path: StrPath, message: Any) -> None:
     write_bytes(path, text_format.MessageToString(message).encode())
 
 
-def parse_file(path: StrPath, message: Any) -> Any:
+def read_prototxt(path: StrPath) -> str:
     text = read_text(path, MAX_PROTOTXT_BYTES)
     if "\0" in text:
         raise FileError(f"{path} is not a prototxt: it is a binary file, or text saved as UTF-16")
+    return re.sub(r"\r\n?", "\n", text)
+
+
+def parse_file(path: StrPath, message: Any) -> Any:
     try:
-        text_format.Parse(re.sub(r"\r\n?", "\n", text), message)
+        text_format.Parse(read_prototxt(path), message)
     except text_format.ParseError as error:
         place = f"{path}:{error.GetLine()}" if error.GetLine() else str(path)
-        raise FileError(f"{place}: {_explain(error)}") from None
+        raise FileError(f"{place}: {explain(error)}") from None
     if missing := message.FindInitializationErrors():
         raise FileError(f"{path}: missing {', '.join(missing)}")
     return message
 
 
-def _explain(error: text_format.ParseError) -> str:
+def explain(error: text_format.ParseError) -> str:
     reason = re.sub(r"^\d+:\d+ : ", "", str(error))
     if unknown := re.search(r'Message type "([\w.]+)" has no field named "(\w+)"', reason):
         scope = pb.POOL.FindMessageTypeByName(unknown[1])

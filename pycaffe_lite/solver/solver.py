@@ -19,6 +19,8 @@ from pycaffe_lite.solver.rates import Schedule
 from pycaffe_lite.solver.snapshots import Snapshots, snapshot_prefix
 from pycaffe_lite.solver.update import Updater, check_update_settings
 
+COUNTS = ("iter_size", "average_loss")
+
 
 def get_solver(path: StrPath) -> "Solver":
     """The solver that a prototxt describes."""
@@ -31,7 +33,8 @@ class Solver:
     def __init__(self, param: pb.SolverParameter, defined_in: Path | None = None) -> None:
         self.param = param
         with locating(defined_in):
-            _check_counts(param)
+            for field in COUNTS:
+                check_count(param, field)
             check_update_settings(param)
             self._schedule = Schedule(param)
         if param.random_seed >= 0:
@@ -39,9 +42,8 @@ class Solver:
         self.net, self.test_nets = build_nets(param, defined_in)
         self.loaded: dict[Path, LoadReport] = {}
         """What each of the `weights` files gave the training net."""
-        for entry in param.weights:
-            for name in filter(None, map(str.strip, entry.split(","))):
-                self._load(locate(name, defined_in))
+        for name in weights_files(param):
+            self._load(locate(name, defined_in))
 
         self.iter = 0
         """The number of finished updates."""
@@ -161,7 +163,11 @@ class Solver:
         return f"<Solver {self.param.type} on {self.net.name!r}, at iteration {self.iter}>"
 
 
-def _check_counts(p: pb.SolverParameter) -> None:
-    for field in ("iter_size", "average_loss"):
-        if getattr(p, field) < 1:
-            raise SolverError(f"{field} must be at least 1, not {getattr(p, field)}")
+def check_count(p: pb.SolverParameter, field: str) -> None:
+    if getattr(p, field) < 1:
+        raise SolverError(f"{field} must be at least 1, not {getattr(p, field)}")
+
+
+def weights_files(p: pb.SolverParameter) -> list[str]:
+    """Each entry of `weights` may be a comma-separated list."""
+    return list(filter(None, map(str.strip, ",".join(p.weights).split(","))))

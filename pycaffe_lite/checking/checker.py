@@ -1,0 +1,169 @@
+"""From a file to the nets that it describes, and a solver's own settings."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pycaffe_lite import backends
+from pycaffe_lite.backends.arrays import Shape
+from pycaffe_lite.checking.nets import NetCheck
+from pycaffe_lite.checking.parsing import Prototxt
+from pycaffe_lite.checking.report import Finding, NetSummary, Report
+from pycaffe_lite.core.blob import Blob
+from pycaffe_lite.core.random import STREAM
+from pycaffe_lite.errors import FileError, NetError, locating, suggestion
+from pycaffe_lite.files import StrPath, locate
+from pycaffe_lite.net.filtering import is_admitted
+from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.schema.upgrade import upgrade_net, upgrade_solver
+from pycaffe_lite.solver.nets import Source, apply_state, tested_sources, train_source
+from pycaffe_lite.solver.rates import Schedule
+from pycaffe_lite.solver.solver import COUNTS, check_count, weights_files
+from pycaffe_lite.solver.update import check_update_settings
+
+
+def check(
+    path: StrPath,
+    *,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    phase: int | None = None,
+    level: int | None = None,
+    stages: Iterable[str] | None = None,
+) -> Report:
+    """Checks a net's prototxt, or a solver's with all its nets. Fills no weights.
+
+    `shapes` gives those of inputs, by name, where the data is absent or another size is wanted.
+    """
+    given = {name: Blob(shape).shape for name, shape in (shapes or {}).items()}
+    checker = _Checker(Report(), given, pb.NetState(level=level, stage=stages))
+    phases = (pb.TRAIN, pb.TEST) if phase is None else (phase,)
+    stream = STREAM.save()
+    try:
+        with backends.using(backends.cpu_backend("numpy")):  # The tuned one is slow to load.
+            source = checker.read(Path(path), pb.NetParameter, pb.SolverParameter)
+            if source.is_whole:
+                (checker.check_solver if source.is_solver else checker.check_net)(source, phases)
+    finally:
+        STREAM.restore(stream)
+    checker.check_given_names(Path(path))
+    checker.report.tidy()
+    return checker.report
+
+
+@dataclass
+class _Checker:
+    report: Report
+    given: dict[str, Shape]
+    state: pb.NetState
+
+    def read(self, path: Path, *kinds: type) -> Prototxt:
+        source = Prototxt(path, kinds)
+        self.report.problems += source.problems
+        return source
+
+    def check_net(self, source: Prototxt, phases: Sequence[int]) -> None:
+        """In each phase that has an input, unless it has the same layers as the one before."""
+        with self.report.collecting(source.path):
+            net, lines = _upgraded(source.message, source.path, source.lines)
+            variants: dict[tuple[bool, ...], list[pb.NetState]] = {}
+            for phase in phases:
+                state = pb.copy_of(net.state)
+                state.MergeFrom(self.state)
+                state.phase = phase
+                admitted = tuple(is_admitted(layer, state) for layer in net.layer)
+                variants.setdefault(admitted, []).append(state)
+            fed = [
+                admitted
+                for admitted in variants
+                if any(on and not x.bottom for on, x in zip(admitted, net.layer, strict=True))
+            ]
+            for admitted, states in variants.items():
+                names = " and ".join(pb.PHASE_NAMES[state.phase] for state in states)
+                if fed and admitted not in fed:
+                    message = f"{names} is left unchecked: with these stages it has no input"
+                    self.report.notes.append(Finding(source.path, None, message))
+                    continue
+                net.state.CopyFrom(states[0])
+                NetCheck(self.report, source.path, self.given).run(net, lines, _title(net, names))
+
+    def check_solver(self, source: Prototxt, phases: Sequence[int]) -> None:
+        p, file = source.message, source.path
+        p.train_state.MergeFrom(self.state)
+        self._check_settings(p, file)
+        train, tests = None, []
+        with self.report.collecting(file):
+            train = train_source(p)
+        with self.report.collecting(file):
+            tests = tested_sources(p)
+        if train is not None and pb.TRAIN in phases:
+            self._check_solvers_net(train, pb.TRAIN, p.train_state, file, "training net")
+        trained = list(self.report.nets)
+        for index, (test, state) in enumerate(tests if pb.TEST in phases else ()):
+            self._check_solvers_net(test, pb.TEST, state, file, f"test net #{index}")
+        for train_net in trained:
+            for test_net in self.report.nets[1:]:
+                self._check_sharing(train_net, test_net, file)
+
+    def check_given_names(self, file: Path) -> None:
+        tops = {name for net in self.report.nets for layer in net.layers for name in layer.tops}
+        for name in self.given if tops else ():
+            if name not in tops:
+                raise NetError(f"{file} has no blob '{name}' to shape{suggestion(name, tops)}")
+
+    def _check_settings(self, p: pb.SolverParameter, file: Path) -> None:
+        with self.report.collecting(file):
+            upgrade_solver(p, str(file))
+        for field in COUNTS:
+            with self.report.collecting(file):
+                check_count(p, field)
+        # A check stops at its first error, so each of these is kept from hiding what follows it.
+        for field in ("type", "regularization_type"):
+            (others := pb.copy_of(p)).ClearField(field)
+            with self.report.collecting(file):
+                check_update_settings(others)
+        with self.report.collecting(file):
+            Schedule(p)
+        for name in weights_files(p):
+            try:
+                locate(name, file)
+            except FileError as error:
+                self.report.notes.append(Finding(file, None, f"weights: {error}"))
+
+    def _check_solvers_net(
+        self, net: Source, phase: int, state: pb.NetState, file: Path, role: str
+    ) -> None:
+        with self.report.collecting(file):
+            starts: Mapping[str, list[int]] = {}
+            if isinstance(net, str):
+                source = self.read(locate(net, file), pb.NetParameter)
+                if not source.is_whole:
+                    return
+                net, file, starts = source.message, source.path, source.lines
+            spec, lines = _upgraded(net, file, starts)
+            apply_state(spec, phase, state)
+            NetCheck(self.report, file, self.given).run(spec, lines, _title(spec, role))
+
+    def _check_sharing(self, train: NetSummary, test: NetSummary, file: Path) -> None:
+        trained = {layer.name: layer.param_shapes for layer in train.layers if layer.param_shapes}
+        for layer in test.layers:
+            own = layer.param_shapes
+            with self.report.collecting(file), locating(test.title):
+                if own and trained.get(layer.name, own) != own:
+                    raise NetError(
+                        f"layer '{layer.name}' has blobs of shape {own}, "
+                        f"but {trained[layer.name]} in the training net"
+                    )
+
+
+def _upgraded(
+    net: pb.NetParameter, file: Path, starts: Mapping[str, list[int]]
+) -> tuple[pb.NetParameter, list[int | None]]:
+    """With the line of each layer, where known. Upgrades drop paddings and put an Input first."""
+    old = zip(net.layers, starts.get("layers", ()), strict=False)
+    lines = starts.get("layer") or [line for x, line in old if x.layer.type != "padding"]
+    upgrade_net(net := pb.copy_of(net), str(file))
+    return net, [*[None] * (len(net.layer) - len(lines)), *lines]
+
+
+def _title(net: pb.NetParameter, role: str) -> str:
+    return f"{net.name}, {role}" if net.name else role

@@ -1,0 +1,97 @@
+"""Setting up one layer on shapes alone."""
+
+import re
+from collections.abc import Iterator, Sequence
+from math import prod
+from pathlib import Path
+from typing import Any
+
+from pycaffe_lite.backends.arrays import Shape
+from pycaffe_lite.core.blob import Blob
+from pycaffe_lite.core.fillers import fill
+from pycaffe_lite.core.layer import describe, layer_class
+from pycaffe_lite.errors import NetError, locating
+from pycaffe_lite.net.gradients import plan_backward
+from pycaffe_lite.net.node import Node
+from pycaffe_lite.net.parameters import collect_parameters
+from pycaffe_lite.net.splits import is_in_place, loss_weights, top_names
+from pycaffe_lite.schema import messages as pb
+
+# The first two have no size in common. The others are for layers that need another rank.
+_TRIAL_SHAPES = [(2, 96, 64, 64), (3, 35, 45, 45), (4,), (4, 8), (1, 4, 8), (2, 8, 16, 16, 16)]
+
+
+def make_node(spec: pb.LayerParameter, shapes: Sequence[Shape], defined_in: Path) -> Node:
+    """Its blobs take no memory until they are filled, so it gets no fillers."""
+    spec = pb.copy_of(spec)
+    for block, name, _ in fillers(spec):
+        if name != "data_filler":
+            block.ClearField(name)
+    layer = layer_class(spec)(spec, defined_in)
+    layer.fills_params = False
+    bottom, top = list(map(Blob, shapes)), [Blob() for _ in top_names(spec)]
+    return Node(layer, bottom, top, loss_weights(spec))
+
+
+def set_up(node: Node) -> None:
+    """Raises what a net would, as far as that depends on this layer alone."""
+    node.setup()
+    for index, (x, y) in enumerate(zip(node.bottom, node.top, strict=False)):
+        if is_in_place(node.layer.spec, index) and x.shape != y.shape:
+            raise NetError(f"{node.layer}: it cannot turn {x.shape} into {y.shape} in place")
+    collect_parameters([node.layer])
+    plan_backward([node], force=False)
+
+
+def check_without_shapes(spec: pb.LayerParameter, defined_in: Path) -> None:
+    """An error that is the same for unlike inputs, and that none avoids, lies in the settings."""
+    errors = []
+    for shape in _TRIAL_SHAPES:
+        try:
+            return set_up(make_node(spec, [shape] * len(spec.bottom), defined_in))
+        except NetError as error:
+            errors.append(str(error))
+    wordings = [re.sub(r"\d+", "", error) for error in set(errors)]
+    # The same words with other numbers show that the error depends on the number of axes.
+    if errors[0] == errors[1] and wordings.count(re.sub(r"\d+", "", errors[0])) == 1:
+        raise NetError(errors[0])
+    return None
+
+
+def fillers(spec: pb.LayerParameter) -> Iterator[tuple[Any, str, pb.FillerParameter]]:
+    """Each filler, after the block and the field that hold it."""
+    for field, block in spec.ListFields():
+        for inner, value in block.ListFields() if field.name.endswith("_param") else ():
+            if inner.message_type is pb.FillerParameter.DESCRIPTOR:
+                for filler in [value] if isinstance(value, pb.FillerParameter) else value:
+                    yield block, inner.name, filler
+
+
+def check_filler(
+    spec: pb.LayerParameter, name: str, filler: pb.FillerParameter, weights: Shape | None
+) -> None:
+    """Fills a thin slice of the weights, or else one value, which any valid filler can fill."""
+    if name == "weight_filler" and weights:
+        shape = (weights[0], 1, *weights[2:])
+    else:
+        shape, filler = (1, 1, 1, 1), pb.copy_of(filler)
+        filler.sparse = min(filler.sparse, 1)
+    with locating(f"{describe(spec)}: {name}"):
+        fill(Blob(shape), filler)
+
+
+def multiply_adds(node: Node) -> int:
+    """Each weight is used once for each position that it is applied at."""
+    layer, x, y = node.layer, node.bottom, node.top
+    match layer.type:
+        case "Convolution" | "Deconvolution":
+            positions = y if layer.type == "Convolution" else x
+            return sum(blob.count for blob in positions) * prod(layer.blobs[0].shape[1:])
+        case "InnerProduct":
+            return x[0].count * y[0].shape[-1]
+        case "LSTM" | "RNN":
+            steps, streams = x[1].shape
+            static = getattr(layer, "ws", None)
+            matrices = [blob for blob in layer.blobs if len(blob.shape) == 2]
+            return streams * sum(w.count * (1 if w is static else steps) for w in matrices)
+    return 0

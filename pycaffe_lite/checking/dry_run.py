@@ -48,14 +48,15 @@ def check_without_shapes(spec: pb.LayerParameter, defined_in: Path) -> None:
     errors = []
     for shape in _TRIAL_SHAPES:
         try:
-            return set_up(make_node(spec, [shape] * len(spec.bottom), defined_in))
+            set_up(make_node(spec, [shape] * len(spec.bottom), defined_in))
         except NetError as error:
             errors.append(str(error))
+        else:
+            return
     wordings = [re.sub(r"\d+", "", error) for error in set(errors)]
     # The same words with other numbers show that the error depends on the number of axes.
     if errors[0] == errors[1] and wordings.count(re.sub(r"\d+", "", errors[0])) == 1:
         raise NetError(errors[0])
-    return None
 
 
 def fillers(spec: pb.LayerParameter) -> Iterator[tuple[Any, str, pb.FillerParameter]]:

@@ -60,9 +60,9 @@ class Prototxt:
         return isinstance(self.message, pb.SolverParameter)
 
     def _resemblance(self, kind: Any) -> int:
-        depth = count = 0
+        names, depth, count = set(kind.DESCRIPTOR.fields_by_name), 0, 0
         for token in self._tokens:
-            count += depth == 0 and token.text in kind.DESCRIPTOR.fields_by_name
+            count += depth == 0 and token.text in names
             depth += _nesting(token)
         return count
 

@@ -77,6 +77,11 @@ def test_a_broken_structure_gives_one_problem(text, line, message):
     ]
 
 
+def test_a_name_in_another_encoding_is_a_problem():
+    Path("net").write_bytes(b'name: "caf\xe9"\n' + inputs(x=(1,)).encode())
+    assert [problem.line for problem in caffe.check("net").problems] == [1]
+
+
 def test_an_old_nets_layers_keep_their_lines():
     text = """input: "x" input_dim: [1, 1, 4, 4]
         layers { bottom: "x" top: "p" layer { type: "padding" pad: 1 } }

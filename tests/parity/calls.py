@@ -13,6 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
+AT_ONCE = 3
+
 
 def call(function, case, results):
     np.savez(results, **function(caffe, case))
@@ -23,8 +25,13 @@ if __name__ == "__main__":
 
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     function, folder = runpy.run_path(sys.argv[1])[sys.argv[2]], Path(sys.argv[3])
-    for number, case in enumerate(json.loads((folder / "cases.json").read_text())):
+    cases = json.loads((folder / "cases.json").read_text())
+    running = []
+    for number, case in enumerate(cases):
+        if len(running) == AT_ONCE:
+            running.pop(0).join()
         arguments = function, case, folder / f"{number}.npz"
-        process = get_context("fork").Process(target=call, args=arguments)
-        process.start()
+        running.append(get_context("fork").Process(target=call, args=arguments))
+        running[-1].start()
+    for process in running:
         process.join()

@@ -17,11 +17,14 @@ class RealCaffe:
     def __init__(self, prefix):
         self.prefix = prefix
 
-    def run(self, program, *args, **environment):
-        """Returns its log."""
+    def attempt(self, program, *args, **environment):
         command = [self.prefix / "bin" / program, *map(str, args)]
         environment = {**os.environ, "PYTHONPATH": "", "OPENBLAS_NUM_THREADS": "1", **environment}
-        done = subprocess.run(command, capture_output=True, text=True, env=environment)
+        return subprocess.run(command, capture_output=True, text=True, env=environment)
+
+    def run(self, program, *args, **environment):
+        """It must succeed. Returns its log."""
+        done = self.attempt(program, *args, **environment)
         assert done.returncode == 0, f"{done.stdout.splitlines()[-1:]}\n{done.stderr[-1000:]}"
         return done.stderr
 

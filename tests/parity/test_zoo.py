@@ -1,0 +1,169 @@
+"""Published models. Real Caffe decides which files count: those that it takes, we must."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import pycaffe_lite as caffe
+from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.schema.binary import decode_array, read_message, read_weights
+from pycaffe_lite.schema.text import parse_file, read_net, read_solver, write_prototxt
+from tests.parity import zoo_probes
+from tests.parity.bvlc_examples import MNIST, SIAMESE, lay_out, seeded_solver
+from tests.support import assert_close
+
+STEPS, EARLY_STEPS = 50, 10
+# Training amplifies rounding. Changing the last bit of its starting weights moves Caffe's own
+# later losses by up to this much.
+LATE_TOLERANCE = 2e-2
+
+
+def check_each(check, pairs):
+    """Calls `check` on each case that Caffe took, and reports all the failures together."""
+    taken, failures = [(case, theirs) for case, theirs in pairs if theirs is not None], []
+    assert taken
+    for case, theirs in taken:
+        try:
+            check(case, theirs)
+        except (AssertionError, caffe.CaffeError) as error:
+            failures.append(f"{case}: {error}")
+    assert not failures, "\n\n".join(failures)
+
+
+def test_we_have_every_layer_type(real_caffe):
+    (theirs,) = real_caffe.call(zoo_probes.layer_types, [{}])
+    assert "Convolution" in theirs["types"]
+    assert set(theirs["types"].tolist()) - set(caffe.layer_type_list()) <= {"Python"}
+
+
+def upgraded_by_caffe(kind, zoo, real_caffe):
+    """Each file that Caffe parses as this kind, with the file that Caffe rewrites it as."""
+    for number, path in enumerate(sorted(zoo.rglob("*.prototxt"))):
+        rewritten = Path(f"{kind}_{number}.prototxt")
+        if real_caffe.attempt(f"upgrade_{kind}_proto_text", path, rewritten).returncode == 0:
+            yield path, rewritten
+
+
+@pytest.mark.parametrize(("kind", "read"), [("net", read_net), ("solver", read_solver)])
+def test_definitions_mean_what_they_do_to_caffe(kind, read, zoo, real_caffe):
+    def check(path, rewritten):
+        assert read(path) == read(rewritten)
+
+    check_each(check, upgraded_by_caffe(kind, zoo, real_caffe))
+
+
+@pytest.mark.parametrize("suffix", ["caffemodel", "binaryproto"])
+def test_weights_and_means_hold_what_they_do_for_caffe(suffix, zoo, real_caffe):
+    def check(case, theirs):
+        path = case["file"]
+        if suffix == "caffemodel":
+            ours = [array for arrays in read_weights(path).values() for array in arrays.values()]
+        else:
+            ours = [decode_array(read_message(path, pb.BlobProto(), suffix), path)]
+        np.testing.assert_equal([array.values for array in ours], list(theirs.values()))
+
+    cases = [{"file": str(path)} for path in sorted(zoo.rglob(f"*.{suffix}"))]
+    check_each(check, zip(cases, real_caffe.call(zoo_probes.stored_arrays, cases), strict=True))
+
+
+def edited(path, edit):
+    """The path of a copy of a net, with `edit` applied to each of its layers."""
+    spec, copy = read_net(path), "_".join([edit.__name__, *Path(path).parts[-2:]])
+    for layer in spec.layer:
+        edit(layer)
+    write_prototxt(copy, spec)
+    return copy
+
+
+def cifar_input(layer):
+    if layer.type == "Data":
+        layer.type = "Input"
+        for sizes in ([1, 3, 32, 32], [1]):
+            layer.input_param.shape.add(dim=sizes)
+
+
+def smaller_images(layer):
+    for shape in layer.input_param.shape:
+        shape.dim[2:] = [-(-side // 3) for side in shape.dim[2:]]
+
+
+def test_outputs(zoo, real_caffe):
+    """Each net runs in the first of four ways that Caffe takes: trained, then cheapest first."""
+
+    def check(case, theirs):
+        gains = {"gains": theirs.pop("gains")} if "gains" in theirs else {}
+        ours = zoo_probes.outputs(caffe, case | gains)
+        assert ours.keys() == theirs.keys()
+        for name, values in theirs.items():
+            assert values.size == 1 or np.ptp(values) > 0.01 * abs(values).max(), f"{name} is flat"
+            assert_close(ours[name], values, 1e-4, name)
+
+    def trained(path, deploy):
+        net = str(path) if deploy else edited(path, cifar_input)
+        files = sorted(path.parent.glob("*.caffemodel*"))
+        return [{"net": net, "weights": str(file), "one_image": True} for file in files]
+
+    def one_image(path, deploy):
+        return [{"net": str(path), "one_image": True}] * deploy
+
+    def fixed_batch(path, deploy):
+        return [{"net": edited(path, smaller_images)}] if deploy else []
+
+    def as_it_is(path, deploy):
+        return [{"net": str(path)}] * deploy
+
+    nets = upgraded_by_caffe("net", zoo, real_caffe)
+    waiting, pairs = {path: '"Input"' in rewritten.read_text() for path, rewritten in nets}, []
+    for way in (trained, one_image, fixed_batch, as_it_is):
+        tries = [(path, case) for path, deploy in waiting.items() for case in way(path, deploy)]
+        results = real_caffe.call(zoo_probes.outputs, [case for _, case in tries])
+        for (path, case), theirs in zip(tries, results, strict=True):
+            if theirs is not None:
+                pairs.append((case, theirs))
+                waiting.pop(path, None)
+    assert {"gains" in theirs for _, theirs in pairs} == {True, False}
+    check_each(check, pairs)
+
+
+def with_its_net_outside(path):
+    """Caffe upgrades an old net only if it is in a file of its own."""
+    spec = parse_file(path, pb.SolverParameter())
+    if not spec.net_param.layers:
+        return path
+    spec.net = "outside.prototxt"
+    write_prototxt(spec.net, spec.net_param)
+    spec.ClearField("net_param")
+    write_prototxt(copy := f"outside_{path}", spec)
+    return copy
+
+
+@pytest.mark.parametrize(
+    ("example", "pattern"), [(MNIST, "lenet*"), (MNIST, "mnist_auto*"), (SIAMESE, "*")]
+)
+def test_bvlcs_examples_train_as_in_caffe(example, pattern, zoo, mnist_dir, real_caffe):
+    def check(case, theirs):
+        ours = zoo_probes.losses(caffe, case)
+        assert ours.keys() == theirs.keys()
+        for name, values in theirs.items():
+            assert_close(ours[name][:EARLY_STEPS], values[:EARLY_STEPS], 1e-4, name)
+            assert_close(ours[name], values, LATE_TOLERANCE, name)
+
+    lay_out(example, zoo, mnist_dir, real_caffe)
+    if example == MNIST:  # One solver names nets that a notebook generates: LeNet again.
+        Path("mnist").mkdir()
+        for part in ("train", "test"):
+            shutil.copy(MNIST / "lenet_train_test.prototxt", f"mnist/lenet_auto_{part}.prototxt")
+    cases = [
+        {
+            "solver": str(seeded_solver(path, test_initialization="false")),
+            "weights": f"{path.stem}.caffemodel",
+            "steps": STEPS,
+        }
+        for path in sorted(example.glob(f"{pattern}solver*.prototxt"))
+    ]
+    for_caffe = [case | {"solver": with_its_net_outside(case["solver"])} for case in cases]
+    results = real_caffe.call(zoo_probes.losses, for_caffe)
+    assert None not in results
+    check_each(check, zip(cases, results, strict=True))

@@ -23,11 +23,9 @@ class Recurrent(Layer):
     the last tops, each (1, N, H). Either way, no gradient crosses between passes.
     """
 
+    num_bottoms, num_tops = range(2, 6), range(1, 4)
     num_gates = num_states = 1
     """The sizes of z and of the state, in units of H."""
-
-    def __init_subclass__(cls) -> None:
-        cls.num_bottoms, cls.num_tops = range(2, 4 + cls.num_states), range(1, 2 + cls.num_states)
 
     def step(self, z: Array, cont: Array, before: Array, after: Array) -> None:
         """Sets the state `after`, (states, N, H). It may leave in z what `step_grad` needs."""

@@ -16,7 +16,7 @@ from tests.support import assert_close
 
 STEPS, EARLY_STEPS = 50, 10
 # Training amplifies rounding. Changing the last bit of its starting weights moves Caffe's own
-# later losses by up to this much.
+# later losses by about this much.
 LATE_TOLERANCE = 2e-2
 
 

@@ -1,6 +1,7 @@
 """Database records as arrays."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import prod
 from pathlib import Path
 
@@ -24,21 +25,35 @@ def decode_record(record: Record, database: Path, color: bool | None = None) -> 
     with locating(origin):
         datum = _parse(record[1])
         image = decode_image(datum.data, color) if datum.encoded else _raw_image(datum)
+        if datum.encoded and image.dtype != np.uint8:
+            raise FileError(f"its pixels are {image.dtype}; force_color or force_gray gives bytes")
     return Sample(image, datum.label, origin)
 
 
 def decode_alike(records: Sequence[Record]) -> tuple[Array, list[int]] | None:
-    """The usual batch, raw bytes of one shape, with no array made for each record; else None."""
+    """The usual batch, raw bytes of one shape, with only its first record parsed; else None.
+
+    Such records are one header, then their pixels, then a label.
+    """
+    values = [value for _, value in records]
     try:
-        datums = [pb.Datum.FromString(value) for _, value in records]
+        first = pb.Datum.FromString(values[0])
+        shape, pixels = (first.channels, first.height, first.width), first.data
+        unlabelled = pb.Datum(channels=shape[0], height=shape[1], width=shape[2], data=pixels)
+        end = unlabelled.ByteSize()
+        start = end - len(pixels)
+        if (
+            min(shape) <= 0
+            or len(pixels) != prod(shape)
+            or {value[:start] for value in values} != {unlabelled.SerializeToString()[:start]}
+            or min(map(len, values)) < end
+        ):
+            return None
+        labels = [_only_label(value[end:]) for value in values]
     except DecodeError:
         return None
-    pixels = [datum.data for datum in datums]
-    (encoded, *shape), *others = {(d.encoded, d.channels, d.height, d.width) for d in datums}
-    if encoded or others or min(shape) <= 0 or set(map(len, pixels)) != {prod(shape)}:
-        return None
-    images = np.frombuffer(b"".join(pixels), np.uint8).reshape(-1, *shape)
-    return images, [datum.label for datum in datums]
+    images = np.frombuffer(b"".join([value[start:end] for value in values]), np.uint8)
+    return images.reshape(-1, *shape), labels
 
 
 def is_encoded(record: Record) -> bool:
@@ -67,6 +82,16 @@ def _parse(value: bytes) -> pb.Datum:
         return pb.Datum.FromString(value)
     except DecodeError:
         raise FileError("it is not a Caffe Datum") from None
+
+
+@lru_cache(maxsize=1024)
+def _only_label(ending: bytes) -> int:
+    datum = pb.Datum.FromString(ending)
+    if datum.encoded or any(
+        field.name not in ("label", "encoded") for field, _ in datum.ListFields()
+    ):
+        raise DecodeError("the pixels are followed by more than a label")
+    return int(datum.label)
 
 
 def _raw_image(datum: pb.Datum) -> Array:

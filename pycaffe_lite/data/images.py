@@ -17,7 +17,7 @@ class Sample(NamedTuple):
 
 
 def decode_image(content: bytes, color: bool | None = None) -> Array:
-    """With three channels or one, by `color`; by default, with those that the file has."""
+    """Three channels or one, by `color`. By default, the file's own channels and depth."""
     import cv2
 
     modes = {True: cv2.IMREAD_COLOR, False: cv2.IMREAD_GRAYSCALE, None: cv2.IMREAD_UNCHANGED}
@@ -27,8 +27,6 @@ def decode_image(content: bytes, color: bool | None = None) -> Array:
         pixels = None
     if pixels is None:
         raise FileError("it is not an image that OpenCV can read, or it is damaged")
-    if pixels.dtype != np.uint8:
-        raise FileError(f"its pixels are {pixels.dtype}; force_color or force_gray gives bytes")
     return _channels_first(pixels)
 
 

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from pycaffe_lite.backends.arrays import Shape
 from pycaffe_lite.core.random import STREAM
 from pycaffe_lite.data.database import new_database
@@ -55,15 +57,18 @@ def convert_imageset(
 
 
 def _convert(loader: ImageLoader, encoding: str | None, entry: Entry) -> tuple[bytes, Shape]:
-    image, label, origin = loader.load(entry)
-    if encoding is None:
-        return encode_record(image, label, encoded=False), image.shape  # Caffe spells it out.
+    """The record, and its image's shape."""
     own_format = _format(Path(entry.name).suffix)
-    wanted = _format(encoding) or own_format
+    wanted = None if encoding is None else _format(encoding) or own_format
     if wanted == own_format and not loader.size:
         with loader.reading(entry) as content:
-            if loader.color or len(decode_image(content)) == 1:
-                return encode_file_record(content, label), image.shape
+            stored = decode_image(content)
+        if stored.dtype == np.uint8 and (loader.color or len(stored) == 1):
+            shape = (3 if loader.color else 1, *stored.shape[1:])
+            return encode_file_record(content, entry.label), shape
+    image, label, origin = loader.load(entry)
+    if wanted is None:
+        return encode_record(image, label, encoded=False), image.shape  # Caffe spells it out.
     with locating(origin):
         return encode_file_record(encode_image(image, wanted), label), image.shape
 

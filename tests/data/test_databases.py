@@ -8,7 +8,8 @@ import pytest
 
 import pycaffe_lite as caffe
 from pycaffe_lite.data.database import DatabaseReader, write_database
-from pycaffe_lite.data.datum import encode_file_record, encode_record
+from pycaffe_lite.data.datum import decode_alike, encode_file_record, encode_record
+from pycaffe_lite.data.images import encode_image
 from pycaffe_lite.schema import messages as pb
 from tests.data import samples
 from tests.parity.probes import probe
@@ -86,6 +87,21 @@ def test_raw_and_encoded_records_may_mix():
     np.testing.assert_array_equal(make_net(data(batch=2, transform="")).forward()["data"][1], image)
 
 
+def test_records_that_only_start_like_the_first():
+    image = np.arange(6, dtype=np.uint8).reshape(1, 2, 3)
+    plain = encode_record(image, 1)
+    labelled = [encode_record(image, label) for label in (None, -1, 70_000)]
+    assert decode_alike([(b"", value) for value in labelled])[1] == [0, -1, 70_000]
+    for other in (
+        plain[:-4],
+        plain + b"\xff",
+        plain + pb.Datum(encoded=True).SerializeToString(),
+        plain + pb.Datum(height=3, width=2).SerializeToString(),
+        encode_record(image.reshape(1, 3, 2), 1),
+    ):
+        assert decode_alike([(b"", plain), (b"", other)]) is None
+
+
 def test_float_records():
     database(pb.Datum(channels=2, height=1, width=1, float_data=[0.5, -3]).SerializeToString())
     assert make_net(data(batch=1, transform="scale: 2")).forward()["data"].ravel().tolist() == [
@@ -118,6 +134,10 @@ def cut_short():
         (lambda: write("digits/data.mdb", "text" * 5000), "cannot open the database"),
         (database, "is empty"),
         (cut_short, "is cut short"),
+        (
+            lambda: database(encode_file_record(encode_image(np.ones((1, 2, 2), "u2"), "png"), 0)),
+            "its pixels are uint16",
+        ),
         (lambda: database(b"\xff\xff"), "not a Caffe Datum"),
         (
             lambda: database(

@@ -3,6 +3,7 @@
 import gzip
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 
@@ -58,10 +59,12 @@ def test_convert_imageset_encodes_caffes_pixels(flags, both):
     assert decoded("ours") == decoded("theirs")
 
 
-def test_gray_holds_for_encoded_images_too():
+@pytest.mark.parametrize("flags", ["", "--gray"])
+def test_encoded_records_decode_to_the_raw_ones(flags):
     write_image_list()
-    ours("convert_imageset --gray images list.txt raw")
-    ours("convert_imageset --gray --encoded images list.txt encoded")
+    cv2.imwrite("images/1.png", np.full((2, 2, 3), 30_000, np.uint16))
+    ours(f"convert_imageset {flags} images list.txt raw")
+    ours(f"convert_imageset {flags} --encoded images list.txt encoded")
     assert decoded("encoded") == decoded("raw")
 
 

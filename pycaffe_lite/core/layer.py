@@ -1,6 +1,7 @@
 """The base of all layers, and the registry of their types."""
 
 from collections.abc import Callable, Sequence
+from math import prod
 from pathlib import Path
 from typing import TypeVar
 
@@ -64,6 +65,10 @@ class Layer:
     def differentiable(self, bottom_index: int) -> bool:
         """Whether a gradient can flow to this bottom. None flows to labels."""
         return True
+
+    def unit_shape(self, param: Blob) -> Shape:
+        """A parameter as (groups, any, outputs, any): one filter or row to a group and output."""
+        return 1, 1, (param.shape or (1,))[0], prod(param.shape[1:])
 
     def save_progress(self) -> pb.LayerProgress | None:
         """What a resumed run needs from this layer, beyond its blobs."""

@@ -5,8 +5,8 @@ from math import prod
 
 import numpy as np
 
-from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.core.blob import Blobs
+from pycaffe_lite.backends.arrays import Array, Shape
+from pycaffe_lite.core.blob import Blob, Blobs
 from pycaffe_lite.core.layer import Layer, register
 from pycaffe_lite.errors import NetError
 from pycaffe_lite.layers.labels import indices
@@ -54,6 +54,11 @@ class InnerProduct(Layer):
         if propagate_down[0]:
             w = self.out_by_in(self.weight.values.read())
             self.ops.gemm(dy, w, out=bottom[0].grads.write(-1, self.fan_in))
+
+    def unit_shape(self, param: Blob) -> Shape:
+        if self.transpose and param is self.weight:
+            return 1, self.fan_in, self.fan_out, 1
+        return super().unit_shape(param)
 
     def out_by_in(self, w: Array) -> Array:
         return w.T if self.transpose else w

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pycaffe_lite.backends.arrays import Shape
 from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.core.layer import Layer
 from pycaffe_lite.errors import NetError, locating
@@ -15,6 +16,10 @@ class Parameter:
     owner: Layer
     spec: pb.ParamSpec
     """Its multipliers, from every layer that shares it."""
+
+    @property
+    def unit_shape(self) -> Shape:
+        return self.owner.unit_shape(self.blob)
 
 
 def collect_parameters(layers: Sequence[Layer]) -> list[Parameter]:
@@ -69,7 +74,7 @@ def _share(parameter: Parameter, blob: Blob, spec: pb.ParamSpec) -> None:
             f"shared param '{spec.name}' has shape {blob.shape} here, "
             f"but {original.shape} in {parameter.owner}"
         )
-    for multiplier in filter(spec.HasField, ("lr_mult", "decay_mult")):
+    for multiplier in filter(spec.HasField, ("lr_mult", "decay_mult", "group_decay_mult")):
         value = getattr(spec, multiplier)
         if parameter.spec.HasField(multiplier) and getattr(parameter.spec, multiplier) != value:
             raise NetError(

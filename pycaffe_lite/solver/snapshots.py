@@ -14,7 +14,7 @@ from pycaffe_lite.files import StrPath, reporting
 from pycaffe_lite.net import Net
 from pycaffe_lite.schema import hdf5
 from pycaffe_lite.schema import messages as pb
-from pycaffe_lite.schema.binary import decode_array, encode_array, read_message, write_message
+from pycaffe_lite.schema.binary import decode_array, read_message, write_message
 from pycaffe_lite.solver.rates import Schedule
 from pycaffe_lite.solver.update import Updater
 
@@ -63,12 +63,9 @@ class Snapshots:
             iter=iteration,
             learned_net=weights_file,
             current_step=self.schedule.current_step,
-            type=self.settings.type,
-            unit_velocity=self.updater.unit_velocity,
             random_stream=STREAM.save(),
         )
-        for blob in self.updater.history:
-            encode_array(state.history.add(), blob.values.read_on_host())
+        self.updater.save(state)
         for index, net in enumerate(self.nets):
             for layer in net.layers:
                 if (progress := layer.save_progress()) is not None:
@@ -90,12 +87,8 @@ class Snapshots:
             history = self._checked_history(state)
             if state.HasField("learned_net"):
                 self.nets[0].copy_from(_find_weights(state.learned_net, Path(path)), complete=True)
-            for blob, values in zip(self.updater.history, history, strict=True):
-                blob.values.assign(values)
+            self.updater.restore(state, history)
             self.schedule.current_step = state.current_step
-            self.updater.unit_velocity = state.unit_velocity
-            if not state.HasField("unit_velocity"):
-                self.updater.replay_unit_velocity(state.iter)
             if state.HasField("random_stream"):
                 STREAM.restore(state.random_stream)
             self._restore_progress(state.progress)

@@ -7,31 +7,52 @@ import numpy as np
 
 from pycaffe_lite import backends
 from pycaffe_lite.backends.arrays import Array, ArrayModule
+from pycaffe_lite.backends.reference import Backend
 from pycaffe_lite.backends.update_step import UpdateStep
 from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.errors import SolverError, not_one_of
 from pycaffe_lite.net.parameters import Parameter
 from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.schema.binary import encode_array
+from pycaffe_lite.solver import groups
+from pycaffe_lite.solver.freezing import FrozenZeros
 from pycaffe_lite.solver.rates import Schedule
 from pycaffe_lite.solver.regularizers import L1, L2
 from pycaffe_lite.solver.rules import RULES
 
 
 def update(
-    xp: ArrayModule, step: UpdateStep, w: Array, grad: Array, history: Sequence[Array]
+    xp: ArrayModule,
+    step: UpdateStep,
+    w: Array,
+    grad: Array,
+    history: Sequence[Array],
+    group_decay: float = 0,
 ) -> None:
+    """Under a `group_decay`, the arrays have their layer's `unit_shape`."""
     penalty = L1 if step.l1 else L2
     grad *= step.grad_scale
     if step.proximal:
-        # Without the penalty's term, a zero gradient would let an adaptive rule erase a weight.
+        # Without the penalties' terms, a zero gradient would let an adaptive rule erase a weight.
         square = grad * grad + penalty.squared_slope(w, step.decay)
+        if group_decay:
+            square += group_decay**2 / (w.shape[1] * w.shape[3])
     else:
         grad += penalty.slope(xp, w, step.decay)
+        if group_decay:
+            grad += groups.slope(xp, w, group_decay)
         square = grad * grad
     unit_step = RULES[step.rule].apply(step, grad, square, *history)
     w -= grad
     if step.proximal:
         penalty.shrink(xp, w, unit_step * step.decay)
+        _shrink_groups(xp, step, w, unit_step, group_decay)
+
+
+def _shrink_groups(xp: ArrayModule, step: UpdateStep, w: Array, unit: Array, decay: float) -> None:
+    if decay and step.rate:
+        # L2 has just divided the weights by this, and so it divides what is left to pull them.
+        groups.shrink(xp, w, unit if step.l1 else unit / (1 + unit * step.decay), decay)
 
 
 def check_update_settings(p: pb.SolverParameter) -> None:
@@ -45,11 +66,11 @@ def check_update_settings(p: pb.SolverParameter) -> None:
     for field in fractions.get(p.type, []):
         if not 0 <= getattr(p, field) < 1:
             raise SolverError(f"{p.type} needs a {field} of at least 0 and below 1")
-    if _is_proximal(p) and min(p.weight_decay, p.base_lr) < 0:
-        raise SolverError("the proximal mode takes no negative weight_decay or base_lr")
+    if is_proximal(p) and min(p.weight_decay, p.group_decay, p.base_lr) < 0:
+        raise SolverError("the proximal mode takes no negative decay or base_lr")
 
 
-def _is_proximal(p: pb.SolverParameter) -> bool:
+def is_proximal(p: pb.SolverParameter) -> bool:
     return pb.enum_name(p, "regularization_mode") == "PROXIMAL"
 
 
@@ -59,33 +80,56 @@ class Updater:
     def __init__(self, settings: pb.SolverParameter, parameters: Sequence[Parameter]) -> None:
         self.settings, self.parameters = settings, parameters
         slots = range(RULES[settings.type].history)
-        self.history = [Blob(parameter.blob.shape) for _ in slots for parameter in parameters]
+        self._slots = [[Blob(parameter.blob.shape) for _ in slots] for parameter in parameters]
+        self.history = [own[slot] for slot in slots for own in self._slots]
         """Every parameter's first array, then every second one, as a .solverstate has them."""
+        self._frozen = FrozenZeros(parameters, self._slots)
         self.unit_velocity = 0.0
         """SGD's velocity under a constant unit gradient, at lr_mult 1."""
 
     def apply(self, rate: float, iteration: int) -> None:
+        if self.settings.freeze_zeros:
+            self._frozen.mask_gradients()
         ops, common = backends.current(), self._common_step(rate, iteration)
-        for index, parameter in enumerate(self.parameters):
-            lr_mult = parameter.spec.lr_mult
-            step = common._replace(
-                rate=common.rate * lr_mult,
-                unit_step=common.unit_step * lr_mult,
-                decay=common.decay * parameter.spec.decay_mult,
-            )
-            w, grad = parameter.blob.values.update(-1), parameter.blob.grads.update(-1)
-            history = [
-                blob.values.update(-1) for blob in self.history[index :: len(self.parameters)]
-            ]
-            if not ops.fused_update(step, w, grad, history):
-                with np.errstate(all="ignore"):
-                    update(ops.xp, step, w, grad, history)
+        with np.errstate(all="ignore"):
+            for parameter, slots in zip(self.parameters, self._slots, strict=True):
+                self._apply_to(parameter, slots, ops, common)
 
-    def replay_unit_velocity(self, iterations: int) -> None:
-        """Works it out from the rate policy, for a state that lacks it."""
-        schedule, self.unit_velocity = Schedule(self.settings), 0.0
-        for iteration in range(iterations if _is_proximal(self.settings) else 0):
-            self._advance_unit_velocity(schedule.advance(iteration))
+    def _apply_to(
+        self, parameter: Parameter, slots: list[Blob], ops: Backend, common: UpdateStep
+    ) -> None:
+        spec, blob = parameter.spec, parameter.blob
+        step = common._replace(
+            rate=common.rate * spec.lr_mult,
+            unit_step=common.unit_step * spec.lr_mult,
+            decay=common.decay * spec.decay_mult,
+        )
+        group_decay = self.settings.group_decay * spec.group_decay_mult
+        shape = parameter.unit_shape if group_decay else (-1,)
+        w, grad = blob.values.update(*shape), blob.grads.update(*shape)
+        history = [slot.values.update(*shape) for slot in slots]
+        # Groups can shrink after a fused update only if one unit step holds for all weights.
+        separable = not group_decay or (step.proximal and step.rule in ("SGD", "Nesterov"))
+        if separable and ops.fused_update(step, w, grad, history):
+            _shrink_groups(ops.xp, step, w, step.unit_step, group_decay)
+        else:
+            update(ops.xp, step, w, grad, history, group_decay)
+
+    def save(self, state: pb.SolverState) -> None:
+        for blob in self.history:
+            encode_array(state.history.add(), blob.values.read_on_host())
+        state.type, state.unit_velocity = self.settings.type, self.unit_velocity
+        state.free_weights.extend(self._frozen.save())
+
+    def restore(self, state: pb.SolverState, history: Sequence[Array]) -> None:
+        for blob, values in zip(self.history, history, strict=True):
+            blob.values.assign(values)
+        self._frozen.restore(state.free_weights if self.settings.freeze_zeros else [])
+        self.unit_velocity = state.unit_velocity
+        if is_proximal(self.settings) and not state.HasField("unit_velocity"):  # Caffe wrote it.
+            schedule = Schedule(self.settings)
+            for iteration in range(state.iter):
+                self._advance_unit_velocity(schedule.advance(iteration))
 
     def _advance_unit_velocity(self, rate: float) -> float:
         """Returns the step that goes with it."""
@@ -101,7 +145,7 @@ class Updater:
         return UpdateStep(
             rule=p.type,
             l1=p.regularization_type == "L1",
-            proximal=_is_proximal(p),
+            proximal=is_proximal(p),
             grad_scale=self._clip_factor() / p.iter_size,
             rate=rate,
             decay=p.weight_decay,

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -79,20 +78,3 @@ def check_filler(
         filler.sparse = min(filler.sparse, 1)
     with locating(f"{describe(spec)}: {name}"):
         fill(Blob(shape), filler)
-
-
-def multiply_adds(node: Node) -> int:
-    """Each weight is used once for each position that it is applied at."""
-    layer, x, y = node.layer, node.bottom, node.top
-    match layer.type:
-        case "Convolution" | "Deconvolution":
-            positions = y if layer.type == "Convolution" else x
-            return sum(blob.count for blob in positions) * prod(layer.blobs[0].shape[1:])
-        case "InnerProduct":
-            return x[0].count * y[0].shape[-1]
-        case "LSTM" | "RNN":
-            steps, streams = x[1].shape
-            static = getattr(layer, "ws", None)
-            matrices = [blob for blob in layer.blobs if len(blob.shape) == 2]
-            return streams * sum(w.count * (1 if w is static else steps) for w in matrices)
-    return 0

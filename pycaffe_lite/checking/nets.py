@@ -9,6 +9,7 @@ from pycaffe_lite.checking import dry_run
 from pycaffe_lite.checking.report import Finding, LayerSummary, NetSummary, Report
 from pycaffe_lite.errors import CaffeError, FileError, NetError
 from pycaffe_lite.layers.readers import ImageReader
+from pycaffe_lite.net.cost import multiply_adds
 from pycaffe_lite.net.filtering import active_layers
 from pycaffe_lite.net.gradients import plan_backward
 from pycaffe_lite.net.node import Node
@@ -88,7 +89,7 @@ class NetCheck:
         for name, blob in zip(spec.top, node.top, strict=False):
             summary.tops[name] = None if blob.shape == _UNSHAPED else blob.shape
         summary.param_shapes = [blob.shape for blob in node.layer.blobs]
-        summary.multiply_adds = dry_run.multiply_adds(node)
+        summary.multiply_adds = multiply_adds(node)
         summary.parameters = sum(new.blob.count for new in self.sharing.add(node.layer))
 
     def _set_up_images(self, node: Node, layer: ImageReader, line: int | None) -> None:

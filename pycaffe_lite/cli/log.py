@@ -12,6 +12,8 @@ from pycaffe_lite.files import reporting
 from pycaffe_lite.net import Net, debug
 from pycaffe_lite.net.evaluation import Output
 from pycaffe_lite.solver import Solver, events
+from pycaffe_lite.solver.update import is_proximal
+from pycaffe_lite.sparsity import measure_sparsity
 
 _SEVERITIES = "IWEF"
 
@@ -95,6 +97,10 @@ def log_event(solver: Solver, event: events.Event) -> None:
                 log(f"Test loss: {event.loss:g}")
             for number, line in enumerate(output_lines(event.outputs)):
                 log(f"    Test net output #{number}: {line}")
+            if event.net_index == 0 and is_proximal(solver.param):
+                total = measure_sparsity(solver.net).total
+                share = total.zeros / max(1, total.weights)
+                log(f"    Exact zeros: {total.zeros} of {total.weights} weights ({share:.2%})")
         case events.Snapshotted():
             kind = "HDF5" if event.weights.suffix == ".h5" else "binary proto"
             log(f"Snapshotting to {kind} file {event.weights}")

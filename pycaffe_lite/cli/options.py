@@ -5,9 +5,11 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
 from pycaffe_lite import backends
+from pycaffe_lite.backends.threads import set_num_threads
 from pycaffe_lite.cli.log import log, log_reading
 from pycaffe_lite.errors import DeviceError
 from pycaffe_lite.net import Net
+from pycaffe_lite.schema import messages as pb
 
 
 def comma_list(text: str) -> list[str]:
@@ -29,6 +31,10 @@ def positive(text: str) -> int:
 def add_state_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--stage", type=comma_list, default=[], help="net stages, comma-separated")
     parser.add_argument("--level", type=int, help="net level")
+
+
+def add_phase_argument(parser: ArgumentParser) -> None:
+    parser.add_argument("--phase", choices=pb.PHASE_NAMES, default="TRAIN", help="(default: TRAIN)")
 
 
 def add_model_arguments(parser: ArgumentParser, *, weights: bool) -> None:
@@ -65,12 +71,16 @@ def add_device_arguments(parser: ArgumentParser) -> None:
         default="cpu",
         help="the CPU's kernels: tuned (cpu, the default) or plain (numpy)",
     )
+    parser.add_argument(
+        "--threads", type=positive, metavar="N", help="for the tuned kernels (default: one a core)"
+    )
 
 
 def select_device(args: Namespace, wished_gpu: int | None = None) -> None:
     """`--gpu` must work. A GPU that only a solver file wishes for may be missing."""
     backends.set_cpu_backend(args.backend)
     backends.set_mode_cpu()
+    set_num_threads(args.threads)
     if args.gpu:
         _use_gpu(gpu_ids(args.gpu)[0])
     elif wished_gpu is None:

@@ -64,7 +64,7 @@ def _plyvel(failure: str) -> Iterator[Any]:
         import plyvel
     except ImportError:
         raise FileError(
-            f"{failure}: LevelDB needs plyvel; run `pip install 'pycaffe-lite[leveldb]'`"
+            f"{failure}: LevelDB needs plyvel, which the `leveldb` extra installs"
         ) from None
     try:
         yield plyvel

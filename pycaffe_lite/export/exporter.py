@@ -9,12 +9,12 @@ from google.protobuf import text_format
 
 from pycaffe_lite.backends.arrays import Shape
 from pycaffe_lite.errors import ExportError, NetError, locating
-from pycaffe_lite.export.deploy import deploy_copy
 from pycaffe_lite.export.graph import Dims, Graph, Value
 from pycaffe_lite.export.lowerings import LOWERINGS
-from pycaffe_lite.export.verify import TOLERANCE, errors_against
+from pycaffe_lite.export.verify import errors_against
 from pycaffe_lite.files import MAX_FILE_BYTES, StrPath, write_bytes
 from pycaffe_lite.net import Net
+from pycaffe_lite.net.deploy import TOLERANCE, deploy_copy
 
 _TRIAL_BATCHES = (1, 3)
 

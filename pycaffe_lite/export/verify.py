@@ -6,14 +6,11 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
-from numpy.typing import NDArray
 
 from pycaffe_lite.backends.arrays import Shape
 from pycaffe_lite.errors import ExportError
 from pycaffe_lite.net import Net
-
-TOLERANCE = 1e-4
-"""On the largest difference in a blob, relative to the blob's largest value."""
+from pycaffe_lite.net.deploy import relative_error
 
 _ERRORS_ONLY = 3
 
@@ -49,12 +46,5 @@ def errors_against(
             expected = net.blobs[name].values.read_on_host()
             if not np.isfinite(expected).all():
                 raise ExportError(f"the net's own '{name}' is not finite; check its weights")
-            worst[name] = max(worst[name], _relative_error(found, expected))
+            worst[name] = max(worst[name], relative_error(found, expected))
     return worst
-
-
-def _relative_error(found: NDArray[Any], expected: NDArray[Any]) -> float:
-    if found.shape != expected.shape or not np.isfinite(found).all():
-        return np.inf
-    scale = max(float(np.abs(expected).max()), float(np.finfo(np.float32).tiny))
-    return float(np.abs(found - expected).max()) / scale

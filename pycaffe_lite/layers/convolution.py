@@ -5,7 +5,7 @@ from math import prod
 
 from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.backends.window import Window
-from pycaffe_lite.core.blob import Blobs
+from pycaffe_lite.core.blob import Blob, Blobs
 from pycaffe_lite.core.layer import ONE_OR_MORE, Layer, register
 from pycaffe_lite.core.storage import Buffer
 from pycaffe_lite.errors import NetError
@@ -134,6 +134,11 @@ class Deconvolution(Filtering):
 
     def weight_shape(self) -> Shape:
         return self.channels, self.filters // self.groups, *self.window.kernel
+
+    def unit_shape(self, param: Blob) -> Shape:
+        if param is not self.weight:
+            return super().unit_shape(param)
+        return self.groups, self.channels // self.groups, param.shape[1], prod(param.shape[2:])
 
     def out_size(self, size: Shape) -> Shape:
         win = self.window

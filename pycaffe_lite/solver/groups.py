@@ -20,8 +20,8 @@ def slope(xp: ArrayModule, w: Array, decay: float) -> Array:
 def shrink(xp: ArrayModule, w: Array, unit_step: Array | float, decay: float) -> None:
     """The proximal step, in the metric that the rule's `unit_step` d defines."""
     if isinstance(unit_step, float):
-        size = norms(xp, w)
-        w *= xp.maximum(0, 1 - unit_step * decay / xp.where(size > 0, size, 1))
+        size, pull = norms(xp, w), unit_step * decay
+        w *= xp.where(size > pull, 1 - pull / size, 0)
         return
     # Each weight becomes u·θ / (θ + dγ), where the new norm θ solves ‖u / (θ + dγ)‖ = 1.
     u, pull = w.astype(float), unit_step.astype(float) * decay

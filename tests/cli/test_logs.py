@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 from pycaffe_lite.cli.commands.plot import draw
 from pycaffe_lite.training_log import read_log
@@ -73,9 +74,10 @@ def test_our_log_gives_the_tables_that_caffes_does(run, real_caffe):
 
 
 def test_plot_draws_each_curve_in_its_panel():
+    draw(figure := Figure(), {"a": read_log(write("a", LOG))})
     curves = {
         (axes.get_ylabel(), line.get_label()): line.get_xydata().tolist()
-        for axes in draw({"a": read_log(write("a", LOG))}).axes
+        for axes in figure.axes
         for line in axes.lines
     }
     assert curves["loss", "train"] == [[0, 3], [5, 2], [7, 1.5]]
@@ -94,4 +96,4 @@ def test_plot_writes_a_picture_or_says_why_not(run, monkeypatch):
     assert "extension is 'txt'" in run("plot a --output a.txt", 1)
     assert "a.png is not a training log" in run("plot a.png", 1)
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    assert "pycaffe-lite[plot]" in run("plot a", 1)
+    assert "`plot` extra" in run("plot a", 1)

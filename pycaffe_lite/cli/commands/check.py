@@ -9,6 +9,7 @@ from pycaffe_lite.checking import check
 from pycaffe_lite.checking.report import NetSummary
 from pycaffe_lite.cli import options
 from pycaffe_lite.cli.log import printable
+from pycaffe_lite.cli.tables import table
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.schema import messages as pb
 
@@ -56,11 +57,8 @@ def _table(net: NetSummary) -> Iterator[str]:
         rows.append((layer.name, layer.type, tops, *counts))
     parameters = _total([layer.parameters for layer in net.layers])
     rows.append(("total", "", "", parameters, _total([x.multiply_adds for x in net.layers])))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     yield net.title
-    for row in rows:
-        cells = zip(row, "<<<>>", widths, strict=True)
-        yield "".join(f"  {cell:{side}{width}}" for cell, side, width in cells).rstrip()
+    yield from table(rows, text_columns=3)
 
 
 def _sizes(shape: Shape | None) -> str:

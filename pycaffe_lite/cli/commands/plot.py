@@ -8,13 +8,12 @@ from math import isfinite
 from pathlib import Path
 from typing import Any
 
+from pycaffe_lite.cli.figures import figure_in
 from pycaffe_lite.cli.log import printable
-from pycaffe_lite.errors import CaffeError, FileError, not_one_of
-from pycaffe_lite.files import refuse_overwriting, staged
+from pycaffe_lite.files import refuse_overwriting
 from pycaffe_lite.training_log import TrainingLog, read_log
 
 _PANELS = ("loss", "accuracy", "other outputs", "learning rate")
-_FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
 _MOST_MARKERS = 60
 
 _Curves = dict[tuple[str, str], list[tuple[int, float]]]
@@ -30,36 +29,25 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     output = args.output or Path(f"{args.logs[0]}.png")
-    if (kind := output.suffix[1:].lower()) not in _FORMATS:
-        raise FileError(not_one_of("the output's extension", kind, _FORMATS))
     refuse_overwriting(output, args.logs)
-    try:
-        from matplotlib import rc_context
-    except ImportError:
-        raise CaffeError("plot needs matplotlib: pip install 'pycaffe-lite[plot]'") from None
-    with rc_context({"text.parse_math": False, "text.usetex": False}):  # Names are plain text.
-        figure = draw({path: read_log(path) for path in args.logs})
-        with staged(output) as draft:
-            figure.savefig(draft, format=kind, dpi=130)
+    with figure_in(output) as figure:
+        draw(figure, {path: read_log(path) for path in args.logs})
     print(f"Wrote {output}")
 
 
-def draw(logs: dict[str, TrainingLog]) -> Any:
-    from matplotlib.figure import Figure
-
+def draw(figure: Any, logs: dict[str, TrainingLog]) -> None:
     panels: dict[str, _Curves] = {title: defaultdict(list) for title in _PANELS}
     for path, log in logs.items():
         for title, name, iteration, value in _points(log):
             panels[title][path if len(logs) > 1 else "", name].append((iteration, value))
     panels = {title: curves for title, curves in panels.items() if curves or title == "loss"}
-    figure = Figure((9, 0.6 + 2.6 * len(panels)), layout="constrained")
+    figure.set_size_inches(9, 0.6 + 2.6 * len(panels))
     all_axes = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
     colours: dict[tuple[str, str], str] = {}
     for axes, (title, curves) in zip(all_axes, panels.items(), strict=True):
         axes.set_ylabel(title)
         _draw_panel(axes, curves, colours)
     all_axes[-1].set_xlabel("iteration")
-    return figure
 
 
 def _points(log: TrainingLog) -> Iterator[tuple[str, str, int, float]]:

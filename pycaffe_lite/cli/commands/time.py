@@ -13,7 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--iterations", type=options.positive, default=50, metavar="N", help="passes (default: 50)"
     )
-    parser.add_argument("--phase", choices=pb.PHASE_NAMES, default="TRAIN", help="(default: TRAIN)")
+    options.add_phase_argument(parser)
     options.add_device_arguments(parser)
 
 

@@ -1,32 +1,48 @@
-"""The part of a net that inference needs."""
+"""The part of a net that inference needs, and the test that a rewritten net must pass."""
 
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from pycaffe_lite.core.layer import layer_class
-from pycaffe_lite.errors import ExportError
-from pycaffe_lite.net import Net
+from pycaffe_lite.errors import NetError
 from pycaffe_lite.net.filtering import active_layers
+from pycaffe_lite.net.net import Net
 from pycaffe_lite.net.wiring import unread_tops
 from pycaffe_lite.schema import messages as pb
+
+TOLERANCE = 1e-4
+"""On `relative_error`."""
+
+
+def relative_error(found: NDArray[Any], expected: NDArray[Any]) -> float:
+    """The largest difference, relative to the largest expected value."""
+    if found.shape != expected.shape or not np.isfinite(found - expected).all():
+        return np.inf
+    scale = max(float(np.abs(expected).max()), float(np.finfo(np.float32).tiny))
+    return float(np.abs(found - expected).max()) / scale
 
 
 def deploy_copy(net: Net) -> tuple[Net, list[str]]:
     """A TEST net on the same weights, with inputs for data and no losses; and its outputs."""
     specs = active_layers(net.spec)
     sources = [name for spec in specs if _is_source(spec) for name in spec.top]
-    layers = [_for_inference(spec) for spec in specs if not _is_source(spec) and not _scores(spec)]
-    predictions = _predictions([spec for spec in specs if _scores(spec)], layers, set(net.blobs))
+    layers = [
+        _for_inference(spec) for spec in specs if not _is_source(spec) and not is_scorer(spec)
+    ]
+    predictions = _predictions([spec for spec in specs if is_scorer(spec)], layers, set(net.blobs))
 
     computed = {name for layer in layers for name in layer.top}
     outputs = sorted(computed & {*unread_tops(layers), *predictions})
     if not outputs:
-        raise ExportError("the net computes nothing but losses and accuracies")
+        raise NetError("the net computes nothing but losses and accuracies")
     read = {name for layer in layers for name in layer.bottom}
     inputs = pb.LayerParameter(name="input", type="Input", top=[n for n in sources if n in read])
     for name in inputs.top:
         if not net.blobs[name].count:
-            raise ExportError(f"input '{name}' has no shape")
+            raise NetError(f"input '{name}' has no shape")
         inputs.input_param.shape.add().dim.extend(net.blobs[name].shape)
 
     deploy = Net.from_spec(pb.NetParameter(name=net.name, layer=[inputs, *layers]), net.defined_in)
@@ -35,11 +51,11 @@ def deploy_copy(net: Net) -> tuple[Net, list[str]]:
 
 
 def _is_source(spec: pb.LayerParameter) -> bool:
-    return not spec.bottom
+    return not spec.bottom and spec.type != "Parameter"
 
 
-def _scores(spec: pb.LayerParameter) -> bool:
-    return layer_class(spec).is_loss or spec.type == "Accuracy"
+def is_scorer(spec: pb.LayerParameter) -> bool:
+    return layer_class(spec).is_loss or spec.type in ("Accuracy", "HDF5Output")
 
 
 def _predictions(

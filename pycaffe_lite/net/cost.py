@@ -1,0 +1,25 @@
+"""How much arithmetic a layer's weights take."""
+
+from pycaffe_lite.core.blob import Blob
+from pycaffe_lite.net.node import Node
+
+
+def weight_uses(node: Node, weight: Blob) -> int:
+    """How often a forward pass multiplies by each element of one of the layer's blobs."""
+    layer, x, y = node.layer, node.bottom, node.top
+    if len(weight.shape) < 2:
+        return 0
+    match layer.type:
+        case "Convolution" | "Deconvolution":
+            positions = y if layer.type == "Convolution" else x
+            return sum(blob.count for blob in positions) // weight.shape[0]
+        case "InnerProduct":
+            return y[0].count // y[0].shape[-1]
+        case "LSTM" | "RNN":
+            steps, streams = x[1].shape
+            return streams * (1 if weight is getattr(layer, "ws", None) else steps)
+    return 0
+
+
+def multiply_adds(node: Node) -> int:
+    return sum(blob.count * weight_uses(node, blob) for blob in node.layer.blobs)

@@ -1,0 +1,70 @@
+"""Counts of zeros, by layer."""
+
+from dataclasses import astuple, dataclass
+
+import numpy as np
+
+from pycaffe_lite.net import Net
+from pycaffe_lite.net.cost import weight_uses
+from pycaffe_lite.net.parameters import Parameter
+
+NEAR_ZERO = 1e-4
+
+
+@dataclass(frozen=True)
+class Counts:
+    weights: int = 0
+    zeros: int = 0
+    near_zeros: int = 0
+    """Not zero, but smaller than NEAR_ZERO."""
+    units: int = 0
+    dead_units: int = 0
+    """Filters or rows whose weights are all zero."""
+    multiply_adds: int = 0
+    """For one sample."""
+    nonzero_multiply_adds: int = 0
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+
+@dataclass(frozen=True)
+class SparsityReport:
+    layers: dict[str, Counts]
+
+    @property
+    def total(self) -> Counts:
+        return sum(self.layers.values(), Counts())
+
+
+def weight_parameters(net: Net) -> list[Parameter]:
+    """The distinct blobs of two axes or more: not biases, scales or statistics."""
+    return [parameter for parameter in net.parameters if len(parameter.blob.shape) > 1]
+
+
+def measure_sparsity(net: Net) -> SparsityReport:
+    """A shared blob counts once, under its first layer, with the multiply-adds of all."""
+    layers: dict[str, Counts] = {}
+    for parameter in weight_parameters(net):
+        size = np.abs(parameter.blob.values.read_on_host())
+        alive = size.reshape(parameter.unit_shape).any(axis=(1, 3))
+        nonzeros, uses = int(np.count_nonzero(size)), _uses(net, parameter)
+        name = parameter.owner.name
+        layers[name] = layers.get(name, Counts()) + Counts(
+            weights=size.size,
+            zeros=size.size - nonzeros,
+            near_zeros=int(np.count_nonzero((size > 0) & (size < NEAR_ZERO))),
+            units=alive.size,
+            dead_units=int(np.count_nonzero(~alive)),
+            multiply_adds=size.size * uses,
+            nonzero_multiply_adds=nonzeros * uses,
+        )
+    return SparsityReport(layers)
+
+
+def _uses(net: Net, parameter: Parameter) -> int:
+    """How often each of its weights is multiplied for one sample."""
+    storage = parameter.blob.values.storage
+    pairs = ((node, blob) for node in net.nodes for blob in node.layer.blobs)
+    uses = sum(weight_uses(node, blob) for node, blob in pairs if blob.values.storage is storage)
+    return uses // max(1, next(iter(net.blobs.values())).shape[0]) if uses else 0

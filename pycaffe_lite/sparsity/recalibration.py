@@ -1,0 +1,44 @@
+"""Replaces BatchNorm's moving averages with statistics of the training data."""
+
+from pycaffe_lite.errors import NetError
+from pycaffe_lite.net import Net
+from pycaffe_lite.schema import messages as pb
+
+
+def recalibrate(net: Net, batches: int) -> list[str]:
+    """Changes the statistics of `net`, and nothing else in it. Returns their layers' names.
+
+    Over that many batches of its TRAIN data, with Dropout off, the mean becomes the mean of the
+    batch means, and the variance m / (m − 1) times the mean of the batch variances.
+    """
+    if batches < 1:
+        raise NetError(f"recalibrating takes at least one batch, not {batches}")
+    spec = pb.copy_of(net.spec)
+    spec.state.phase = pb.TRAIN
+    for layer in spec.layer:
+        if layer.type == "Dropout":
+            layer.phase = pb.TEST
+        elif layer.type == "BatchNorm":  # With nothing forgotten, its blobs are plain sums.
+            layer.batch_norm_param.use_global_stats = False
+            layer.batch_norm_param.moving_average_fraction = 1
+    runner = Net.from_spec(spec, net.defined_in)
+    names = [layer.name for layer in runner.layers if layer.type == "BatchNorm"]
+    if not names:
+        raise NetError("the net has no BatchNorm layer")
+    if runner.inputs:
+        raise NetError("recalibrating needs a training net with data layers, not one with inputs")
+    if missing := [name for name in runner.params if name not in net.params]:
+        raise NetError(f"layer '{missing[0]}' exists only in TRAIN, so give the net in that phase")
+
+    for name, blobs in runner.params.items():
+        for own, original in zip(blobs, net.params[name], strict=True):
+            if name in names:
+                own.values.write().fill(0)
+            else:
+                own.values.copy(original.values)
+    for _ in range(batches):
+        runner.run_forward()
+    for name in names:
+        for original, own in zip(net.params[name], runner.params[name], strict=True):
+            original.values.copy(own.values)
+    return names

@@ -1,0 +1,89 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pycaffe_lite.solver import groups
+from tests.parity.cases.solvers import NET, RULES, settings
+from tests.support import assert_close, dense, inputs, layer, make_solver, write_digits
+
+
+def test_the_group_step_meets_its_optimality_conditions():
+    random = np.random.RandomState(0)
+    u, d = random.standard_normal((1, 1, 200, 6)), 10 ** random.uniform(-3, 2, (1, 1, 200, 6))
+    w, decay = u.copy(), 100.0
+    with np.errstate(all="ignore"):
+        groups.shrink(np, w, d, decay)
+    dead = ~w.any(axis=3)
+    assert 20 < dead.sum() < 180
+    np.testing.assert_array_equal(dead, np.linalg.norm(u / d, axis=3) <= decay)
+    direction = w[~dead] / np.linalg.norm(w[~dead], axis=1, keepdims=True)
+    assert_close(((u - w) / d)[~dead], decay * direction, 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("text", "unit_axes"),
+    [
+        (dense("x", "y", 4), (1,)),
+        (dense("x", "y", 4).replace("num_output", "transpose: true num_output"), (0,)),
+        (
+            dense("x", "y", 4)
+            .replace("InnerProduct", "Convolution")
+            .replace("inner_product_param {", "convolution_param { kernel_size: 2"),
+            (1, 2, 3),
+        ),
+        (
+            dense("x", "y", 4)
+            .replace("InnerProduct", "Deconvolution")
+            .replace("inner_product_param {", "convolution_param { kernel_size: 2"),
+            (0, 2, 3),
+        ),
+    ],
+)
+@pytest.mark.parametrize("mode", ["PROXIMAL", "SUBGRADIENT"])
+def test_a_group_is_what_one_output_reads(text, unit_axes, mode, backend):
+    text = text.replace('top: "y"', 'top: "y" param { group_decay_mult: 2 }')
+    solver = make_solver(
+        inputs(x=(1, 3, 2, 2)) + text + layer("Silence", "y", ""),
+        f'base_lr: 0.1 lr_policy: "fixed" group_decay: 0.5 regularization_mode: {mode}',
+    )
+    weight, bias = solver.net.params["y"]
+    bias.data[...], w = [-0.3, 0.05, 0, 1], weight.data.copy()
+    solver.step(1)
+    assert_close(weight.data, w * (1 - 0.1 / np.sqrt((w * w).sum(unit_axes, keepdims=True))), 1e-5)
+    assert_close(bias.data, [-0.25, 0, 0, 0.95], 1e-6)
+
+
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("mode", ["PROXIMAL", "SUBGRADIENT"])
+def test_frozen_zeros_stay_and_biases_are_free(rule, mode, backend):
+    write_digits()
+    solver = make_solver(NET, settings(rule, "L2", "fixed") + f"regularization_mode: {mode}")
+    solver.step(2)  # The history is not zero when the masks are fixed.
+    weight, bias = solver.net.params["a"]
+    weight.data[:, 0], bias.data[...], solver.param.freeze_zeros = 0, 0, True
+    start = weight.data.copy()
+    solver.step(3)
+    np.testing.assert_array_equal(weight.data == start, start == 0)
+    assert bias.data.all()
+
+
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("snapshot_format", ["BINARYPROTO", "HDF5"])
+def test_resuming_keeps_the_masks_though_more_weights_are_zero_by_then(rule, snapshot_format):
+    write_digits()
+    text = settings(rule, "L1", "inv").replace("weight_decay: 0.01", "weight_decay: 0.001")
+    text += "regularization_mode: PROXIMAL group_decay: 0.001 freeze_zeros: true "
+    solver = make_solver(NET, f"{text} snapshot_format: {snapshot_format}")
+    weight = solver.net.params["a"][0]
+    weight.data[0, 0] = 0
+    solver.step(5)
+    weight.data[1, 0] = 0
+    _, state = solver.snapshot()
+    solver.step(10)
+    solver.net.save("unbroken")
+    assert weight.data[1, 0].any() and not weight.data[0, 0].any()
+    (resumed := make_solver(NET, text)).restore(state)
+    resumed.step(10)
+    resumed.net.save("resumed")
+    assert Path("resumed").read_bytes() == Path("unbroken").read_bytes()

@@ -1,0 +1,44 @@
+import json
+from pathlib import Path
+
+import pycaffe_lite as caffe
+from pycaffe_lite.cli.main import main
+from pycaffe_lite.sparsity.census import Counts
+from tests.parity.cases.solvers import NET, settings
+from tests.support import conv, dense, inputs, make_net, write, write_digits
+
+
+def known_net():
+    net = make_net(inputs(x=(7, 2, 5, 5)) + conv("x", "a", 3) + dense("a", "$y[", 4))
+    a, y = net.params["a"][0].data, net.params["$y["][0].data
+    a[...], y[...] = 1, 1
+    a[0], a[1, 0, 0], y[0, :2] = 0, -5e-5, 0
+    return net
+
+
+def test_counts():
+    report = caffe.measure_sparsity(known_net())
+    assert report.layers["a"] == Counts(54, 18, 3, 3, 1, 54 * 9, 36 * 9)
+    assert report.total == Counts(54 + 108, 20, 3, 7, 1, 54 * 9 + 108, 36 * 9 + 106)
+
+
+def test_the_command(capsys):
+    for name in ("$a", "b"):
+        known_net().save(name)
+    command = ["sparsity", "--model", "net.prototxt", "--weights"]
+    assert main([*command, "$a", "b", "--json", "--plot", "w.PNG"]) == 0
+    assert json.loads(capsys.readouterr().out)["b"]["layers"]["$y["]["zeros"] == 2
+    assert Path("w.PNG").read_bytes().startswith(b"\x89PNG")
+    assert main([*command, "$a,b"]) == 0
+    assert capsys.readouterr().out.count("33.3%") == 2
+
+
+def test_a_proximal_run_logs_its_zeros_at_each_test(capsys):
+    write_digits()
+    write("net.prototxt", NET)
+    text = settings("SGD", "L1", "fixed").replace("weight_decay: 0.01", "weight_decay: 100")
+    text += 'net: "net.prototxt" test_iter: 1 test_interval: 20 regularization_mode: PROXIMAL'
+    assert main(["train", "--solver", str(write("solver.prototxt", text))]) == 0
+    log = capsys.readouterr().err
+    assert "Exact zeros: 0 of 72 weights (0.00%)" in log
+    assert "Exact zeros: 72 of 72 weights (100.00%)" in log

@@ -55,7 +55,7 @@ def test_the_wrong_backend_is_named_and_leaves_no_litter():
 
 def test_leveldb_without_its_library(monkeypatch):
     monkeypatch.setitem(sys.modules, "plyvel", None)
-    with pytest.raises(caffe.CaffeError, match=r"pip install 'pycaffe-lite\[leveldb\]'"):
+    with pytest.raises(caffe.CaffeError, match="the `leveldb` extra"):
         write_digits(backend="leveldb")
     assert not list(Path().iterdir())
 

@@ -68,6 +68,10 @@ def test_weights_and_means_hold_what_they_do_for_caffe(suffix, zoo, real_caffe):
     check_each(check, zip(cases, real_caffe.call(zoo_probes.stored_arrays, cases), strict=True))
 
 
+def is_deploy_net(path):
+    return any(layer.type in ("Input", "MemoryData") for layer in read_net(path).layer)
+
+
 def edited(path, edit):
     """The path of a copy of a net, with `edit` applied to each of its layers."""
     spec, copy = read_net(path), "_".join([edit.__name__, *Path(path).parts[-2:]])
@@ -115,7 +119,7 @@ def test_outputs(zoo, real_caffe):
         return [{"net": str(path)}] * deploy
 
     nets = upgraded_by_caffe("net", zoo, real_caffe)
-    waiting, pairs = {path: '"Input"' in rewritten.read_text() for path, rewritten in nets}, []
+    waiting, pairs = {path: is_deploy_net(rewritten) for path, rewritten in nets}, []
     for way in (trained, one_image, fixed_batch, as_it_is):
         tries = [(path, case) for path, deploy in waiting.items() for case in way(path, deploy)]
         results = real_caffe.call(zoo_probes.outputs, [case for _, case in tries])

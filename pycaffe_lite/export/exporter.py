@@ -7,10 +7,12 @@ import numpy as np
 import onnx
 from google.protobuf import text_format
 
+import pycaffe_lite.export.lowerings  # noqa: F401 (registers them)
 from pycaffe_lite.backends.arrays import Shape
 from pycaffe_lite.errors import ExportError, NetError, locating
-from pycaffe_lite.export.graph import Dims, Graph, Value
-from pycaffe_lite.export.lowerings import LOWERINGS
+from pycaffe_lite.export.graph import Graph, Value
+from pycaffe_lite.export.model import Dims, to_model
+from pycaffe_lite.export.registry import LOWERINGS
 from pycaffe_lite.export.verify import errors_against
 from pycaffe_lite.files import MAX_FILE_BYTES, StrPath, write_bytes
 from pycaffe_lite.net import Net
@@ -36,13 +38,13 @@ def export(source: Net, path: StrPath) -> ExportReport:
     net, outputs = deploy_copy(source)
     _check_exportable(net)
     trials, dims = _plan_batches(net)
-    graph, inputs, blobs = _lower(net, outputs)
+    graph, inputs, blobs = _lower(net, outputs, dims)
     if not set(inputs).isdisjoint(outputs):
         raise ExportError("an input is changed in place and is also an output; rename that top")
     declared = {name: (value, dims[name]) for name, value in inputs.items()}
 
     def model_with(names: list[str]) -> onnx.ModelProto:
-        return graph.to_model(net.name, declared, {n: (blobs[n], dims[n]) for n in names}, blobs)
+        return to_model(graph, net.name, declared, {n: (blobs[n], dims[n]) for n in names}, blobs)
 
     model, preprocessing = model_with(outputs), _preprocessing(source, net)
     onnx.helper.set_model_props(
@@ -100,7 +102,9 @@ def _reshaped(net: Net, inputs: Shapes) -> Shapes:
     return {name: blob.shape for name, blob in net.blobs.items()}
 
 
-def _lower(net: Net, outputs: list[str]) -> tuple[Graph, dict[str, Value], dict[str, Value]]:
+def _lower(
+    net: Net, outputs: list[str], dims: dict[str, Dims]
+) -> tuple[Graph, dict[str, Value], dict[str, Value]]:
     """The graph, its inputs, and the last value of each blob that folding has spared."""
     graph, inputs = Graph(), {name: Value(name) for name in net.inputs}
     blobs = dict(inputs)
@@ -108,6 +112,9 @@ def _lower(net: Net, outputs: list[str]) -> tuple[Graph, dict[str, Value], dict[
         graph.scope, spec = layer.name, layer.spec
         for name in spec.bottom:
             blobs[name].shape = net.blobs[name].shape
+            blobs[name].dynamic = frozenset(
+                i for i, n in enumerate(dims[name]) if isinstance(n, str)
+            )
             if name in outputs and name not in spec.top:
                 blobs[name].affine = None
         with locating(layer):

@@ -1,132 +1,147 @@
 """An ONNX graph under construction."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import onnx
-from numpy.typing import ArrayLike, NDArray
-from onnx import helper, numpy_helper
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from pycaffe_lite.backends.arrays import Shape
 from pycaffe_lite.core.blob import Blob
 
-OPSET, IR_VERSION = 17, 8
-
-Dims = tuple[int | str, ...]
-"""A shape in which dynamic axes have names."""
+END = 2**31 - 1
+"""As the stop of a slice, the end of any axis."""
 
 
 @dataclass(eq=False)
 class Value:
-    """A tensor in the graph."""
+    """A tensor in the graph. Its shape is known only if it is a layer's bottom."""
 
     hint: str
     """Its name, unless a blob gives it one."""
     shape: Shape = ()
-    """As in the net. Known for a layer's bottoms."""
+    """As in the net, at the inputs' own sizes."""
+    dynamic: frozenset[int] = frozenset()
+    """The axes whose sizes can differ from `shape` when the graph runs."""
     constant: NDArray[Any] | None = None
     affine: "tuple[Value, Value] | None" = None
     """A weight and a bias that this tensor alone is linear in, one row for each channel."""
 
 
+def _arithmetic(op: str, *, swapped: bool = False) -> Callable[[Any, Any], "DynamicSize"]:
+    def apply(self: "DynamicSize", other: "Size") -> "DynamicSize":
+        operands = [self.tensor, self.graph.int64([other])]
+        return DynamicSize(self.graph, self.graph.op(op, *operands[:: -1 if swapped else 1]))
+
+    return apply
+
+
+@dataclass(frozen=True, eq=False)
+class DynamicSize:
+    """A whole number that is known only when the graph runs. `//` is for sizes from 0 up."""
+
+    graph: "Graph"
+    tensor: Value
+    """int64, of shape (1,)."""
+
+    __add__ = __radd__ = _arithmetic("Add")
+    __mul__ = __rmul__ = _arithmetic("Mul")
+    __sub__, __rsub__ = _arithmetic("Sub"), _arithmetic("Sub", swapped=True)
+    __floordiv__, __rfloordiv__ = _arithmetic("Div"), _arithmetic("Div", swapped=True)
+    __mod__ = _arithmetic("Mod")
+    at_least, at_most = _arithmetic("Max"), _arithmetic("Min")
+
+
+Size = int | DynamicSize
+
+
 @dataclass
-class _Node:
+class Node:
     op: str
-    inputs: tuple[Value, ...]
-    output: Value
+    inputs: Sequence[Value | None]
+    outputs: Sequence[Value]
     attributes: dict[str, Any]
 
 
 @dataclass
+class Body:
+    """A graph that is an operator's attribute. It may read the tensors around it."""
+
+    nodes: list[Node]
+    inputs: Sequence[Value]
+    outputs: Sequence[Value]
+
+
+@dataclass
 class Graph:
+    """Blobs are float32 tensors. Whatever no output needs is left out of the file."""
+
     scope: str = ""
     """The layer being lowered."""
-    _nodes: list[_Node] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=list)
+    watched: set[Value] = field(default_factory=set)
 
-    def op(self, op: str, *inputs: Value, **attributes: Any) -> Value:
-        output = Value(f"{self.scope}/{op}")
-        self._nodes.append(_Node(op, inputs, output, attributes))
-        return output
+    def op(self, op: str, *inputs: Value | None, **attributes: Any) -> Value:
+        """None stands for an optional input that is left out."""
+        return self.ops(op, 1, *inputs, **attributes)[0]
 
-    def floats(self, values: Blob | ArrayLike, role: str) -> Value:
+    def ops(self, op: str, count: int, *inputs: Value | None, **attributes: Any) -> list[Value]:
+        """An operator with `count` outputs."""
+        outputs = [Value(f"{self.scope}/{op}") for _ in range(count)]
+        self.nodes.append(Node(op, inputs, outputs, attributes))
+        return outputs
+
+    def body(self, count: int, build: Callable[..., Sequence[Value]]) -> Body:
+        """What `build` makes of `count` float tensors, as the body of a Scan."""
+        inputs, outer = [Value(f"{self.scope}/step") for _ in range(count)], self.nodes
+        self.nodes = []
+        body = Body(self.nodes, inputs, [self.op("Identity", y) for y in build(*inputs)])
+        self.nodes = outer
+        return body
+
+    def floats(self, values: Blob | ArrayLike, role: str = "constant") -> Value:
         array = values.values.read_on_host() if isinstance(values, Blob) else np.asarray(values)
-        return Value(f"{self.scope}/{role}", array.shape, array)
+        array = array if array.dtype.kind == "f" else array.astype(np.float32)
+        return Value(f"{self.scope}/{role}", array.shape, constant=array)
 
-    def int64(self, values: Iterable[int]) -> Value:
-        return Value(f"{self.scope}/sizes", constant=np.array(list(values), np.int64))
+    def integers(self, values: ArrayLike) -> Value:
+        """A constant int64 tensor of any shape."""
+        return Value(f"{self.scope}/integers", constant=np.asarray(values, np.int64))
 
-    def reshape(self, x: Value, shape: Iterable[int]) -> Value:
+    def int64(self, sizes: Iterable[Size]) -> Value:
+        """A vector of sizes, some of which may be dynamic."""
+        parts: list[Any] = list(sizes)
+        if not any(isinstance(n, DynamicSize) for n in parts):
+            return self.integers(parts)
+        parts = [n.tensor if isinstance(n, DynamicSize) else self.integers([n]) for n in parts]
+        return self.op("Concat", *parts, axis=0) if len(parts) > 1 else parts[0]
+
+    def cast(self, x: Value, dtype: DTypeLike = np.float32) -> Value:
+        return self.op("Cast", x, to=np.dtype(dtype))
+
+    def size(self, x: Value, axis: int) -> Size:
+        """The size of a bottom's axis: a plain int unless it is dynamic."""
+        axis %= len(x.shape)
+        return self.measure(x, axis) if axis in x.dynamic else x.shape[axis]
+
+    def sizes(self, x: Value) -> list[Size]:
+        return [self.size(x, axis) for axis in range(len(x.shape))]
+
+    def measure(self, x: Value, axis: int) -> DynamicSize:
+        """The size of an axis of any tensor, taken when the graph runs."""
+        return DynamicSize(self, self.op("Gather", self.op("Shape", x), self.integers([axis])))
+
+    def reshape(self, x: Value, shape: Iterable[Size]) -> Value:
+        """As in Caffe, 0 copies a size and −1 infers one."""
         return self.op("Reshape", x, self.int64(shape))
 
-    def to_model(
-        self,
-        name: str,
-        inputs: Mapping[str, tuple[Value, Dims]],
-        outputs: Mapping[str, tuple[Value, Dims | None]],
-        blobs: Mapping[str, Value],
-    ) -> onnx.ModelProto:
-        """Inputs and outputs get their names; other tensors get their blob's where they can."""
-        nodes, names = list(self._nodes), _Names()
-        for blob, (value, _) in inputs.items():
-            names.give(value, blob)
-        results = []
-        for blob, (value, dims) in outputs.items():
-            if value in names:
-                nodes.append(_Node("Identity", (value,), value := Value(blob), {}))
-            results.append(_tensor(names.give(value, blob), dims))
-        for blob, value in blobs.items():
-            names.give(value, blob)
+    def slice(self, x: Value, axis: int, start: Size, stop: Size = END) -> Value:
+        return self.op("Slice", x, *(self.int64([n]) for n in (start, stop, axis)))
 
-        constants = {v: v.constant for n in nodes for v in n.inputs if v.constant is not None}
-        graph = helper.make_graph(
-            [
-                helper.make_node(
-                    node.op,
-                    [names.give(value) for value in node.inputs],
-                    [names.give(node.output)],
-                    name=names.give(node.output),
-                    **node.attributes,
-                )
-                for node in nodes
-            ],
-            name or "net",
-            [_tensor(names.give(value), dims) for value, dims in inputs.values()],
-            results,
-            [_initializer(names.give(value), array) for value, array in constants.items()],
-        )
-        opsets = [helper.make_opsetid("", OPSET)]
-        return helper.make_model(
-            graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="pycaffe-lite"
-        )
+    def watch(self, *bottoms: Value) -> None:
+        """Marks the bottoms of a layer that would hide an error, or jump at a rounding error.
 
-
-class _Names:
-    def __init__(self) -> None:
-        self._given: dict[Value, str] = {}
-        self._taken = {""}
-
-    def __contains__(self, value: Value) -> bool:
-        return value in self._given
-
-    def give(self, value: Value, wish: str | None = None) -> str:
-        """The name that the value has, or else the wished one, numbered if that is taken."""
-        if value not in self._given:
-            stem = name = wish or value.hint
-            number = 1
-            while name in self._taken:
-                name = f"{stem}_{(number := number + 1)}"
-            self._taken.add(name)
-            self._given[value] = name
-        return self._given[value]
-
-
-def _tensor(name: str, dims: Dims | None) -> onnx.ValueInfoProto:
-    return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, dims)
-
-
-def _initializer(name: str, array: NDArray[Any]) -> onnx.TensorProto:
-    return numpy_helper.from_array(
-        array.astype(np.float32) if array.dtype.kind == "f" else array, name
-    )
+        The check compares them, and then hands the net the graph's values to go on with.
+        """
+        self.watched.update(bottoms)

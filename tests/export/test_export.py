@@ -7,7 +7,7 @@ import pytest
 import pycaffe_lite as caffe
 from pycaffe_lite.core.random import STREAM
 from pycaffe_lite.data import mnist
-from pycaffe_lite.export.lowerings import LOWERINGS
+from pycaffe_lite.export.registry import LOWERINGS
 from pycaffe_lite.export.verify import open_session
 from tests.parity.cases import layers
 from tests.parity.families import Family

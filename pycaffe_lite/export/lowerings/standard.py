@@ -1,7 +1,6 @@
 """Each layer type in ONNX operators. A lowering maps a layer's bottoms to its tops."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,24 +9,13 @@ from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.core.layer import Layer
 from pycaffe_lite.errors import ExportError
 from pycaffe_lite.export.graph import Graph, Value
+from pycaffe_lite.export.registry import lowers
 from pycaffe_lite.layers.activations import ReLU
 from pycaffe_lite.layers.convolution import Convolution
 from pycaffe_lite.layers.dense import InnerProduct
 from pycaffe_lite.layers.normalization import BatchNorm, Scale
 from pycaffe_lite.layers.pooling import Pooling
 from pycaffe_lite.layers.softmax import Softmax
-
-Lowering = Callable[..., Value | Sequence[Value]]
-AnyLowering = TypeVar("AnyLowering", bound=Lowering)
-LOWERINGS: dict[str, Lowering] = {}
-
-
-def lowers(type_name: str) -> Callable[[AnyLowering], AnyLowering]:
-    def add(lowering: AnyLowering) -> AnyLowering:
-        LOWERINGS[type_name] = lowering
-        return lowering
-
-    return add
 
 
 @lowers("Split")

@@ -1,0 +1,116 @@
+"""Turns a graph into an ONNX model."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from pycaffe_lite.export.graph import Body, Graph, Node, Value
+
+OPSET, IR_VERSION = 17, 8
+
+Dims = tuple[int | str, ...]
+"""A shape in which dynamic axes have names."""
+Ports = Mapping[str, tuple[Value, Dims | None]]
+
+
+def to_model(
+    graph: Graph, title: str, inputs: Ports, outputs: Ports, blobs: Mapping[str, Value]
+) -> onnx.ModelProto:
+    """Inputs and outputs get their names; other tensors get their blob's where they can."""
+    nodes, names, results = list(graph.nodes), _Names(), {}
+    for blob, (value, _) in inputs.items():
+        names.give(value, blob)
+    for blob, (value, dims) in outputs.items():
+        if value in names or value.constant is not None:
+            nodes.append(Node("Identity", [value], [value := Value(blob)], {}))
+        results[value] = _tensor(names.give(value, blob), dims)
+    for blob, value in blobs.items():
+        names.give(value, blob)
+    nodes = _needed(nodes, results)
+
+    proto = helper.make_graph(
+        [_node(node, names) for node in nodes],
+        title or "net",
+        [_tensor(names.give(value), dims) for value, dims in inputs.values()],
+        list(results.values()),
+    )
+    opsets = [helper.make_opsetid("", OPSET)]
+    model = helper.make_model(
+        proto, opset_imports=opsets, ir_version=IR_VERSION, producer_name="pycaffe-lite"
+    )
+    # One at a time and into the finished model, since each step above copies all that it is given.
+    for value in dict.fromkeys(_read_by(nodes)):
+        if (array := value.constant) is not None:
+            array = array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array
+            model.graph.initializer.append(numpy_helper.from_array(array, names.give(value)))
+    return model
+
+
+class _Names:
+    def __init__(self) -> None:
+        self._given: dict[Value, str] = {}
+        self._taken = {""}
+        self._numbers: dict[str, int] = {}
+
+    def __contains__(self, value: Value) -> bool:
+        return value in self._given
+
+    def give(self, value: Value, wish: str | None = None) -> str:
+        """The name that the value has, or else the wished one, numbered if that is taken."""
+        if value not in self._given:
+            stem = name = wish or value.hint
+            while name in self._taken:
+                self._numbers[stem] = self._numbers.get(stem, 1) + 1
+                name = f"{stem}_{self._numbers[stem]}"
+            self._taken.add(name)
+            self._given[value] = name
+        return self._given[value]
+
+
+def _read_by(nodes: Iterable[Node]) -> Iterator[Value]:
+    for node in nodes:
+        yield from filter(None, node.inputs)
+        for attribute in node.attributes.values():
+            if isinstance(attribute, Body):
+                yield from _read_by(attribute.nodes)
+
+
+def _needed(nodes: Sequence[Node], outputs: Iterable[Value]) -> list[Node]:
+    wanted, kept = set(outputs), []
+    for node in reversed(nodes):
+        if not wanted.isdisjoint(node.outputs):
+            kept.append(node)
+            wanted.update(_read_by([node]))
+    return kept[::-1]
+
+
+def _node(node: Node, names: _Names) -> onnx.NodeProto:
+    return helper.make_node(
+        node.op,
+        [names.give(value) if value else "" for value in node.inputs],
+        [names.give(value) for value in node.outputs],
+        name=names.give(node.outputs[0]),
+        **{key: _attribute(value, names) for key, value in node.attributes.items()},
+    )
+
+
+def _attribute(value: Any, names: _Names) -> Any:
+    if isinstance(value, np.dtype):
+        return helper.np_dtype_to_tensor_dtype(value)
+    if isinstance(value, np.ndarray):
+        return numpy_helper.from_array(value)
+    if isinstance(value, Body):
+        return helper.make_graph(
+            [_node(node, names) for node in _needed(value.nodes, value.outputs)],
+            "body",
+            [_tensor(names.give(x), None) for x in value.inputs],
+            [_tensor(names.give(y), None) for y in value.outputs],
+        )
+    return value
+
+
+def _tensor(name: str, dims: Dims | None) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, dims)

@@ -104,3 +104,35 @@ def from_scratch(model, seed):
         )
         finish = MODELS / "lenet_shrunk/4_finish_solver.prototxt"
         return train(finish, seed, net=str(model), weights=[str(weights)])
+
+
+def resnet_workflow():
+    """The ResNet after each step: training, pruning, shrinking, retraining, recalibrating."""
+    solver = MODELS / "resnet/resnet_solver.prototxt"
+    spec = read_net(RESNET)
+    # Only a block's inner channels can go, and a Scale of zero is what removes one. The filters
+    # are left alone, since BatchNorm would undo their shrinking.
+    for layer in spec.layer:
+        if layer.type in ("Convolution", "InnerProduct", "Scale"):
+            for param in layer.param or [layer.param.add()]:
+                param.group_decay_mult = layer.name.endswith("a_scale")
+
+    def go_on(trained, prefix, **changes):
+        model, weights = map(str, trained)
+        return train(solver, net=model, weights=[weights], snapshot_prefix=prefix, **changes)
+
+    with inside("resnet"):
+        dense = train(solver)
+        penalty = {"regularization_mode": "PROXIMAL", "group_decay": 0.01}
+        pruned = go_on(
+            (write_net(spec), dense[1]), "pruned", max_iter=1500, base_lr=0.05, **penalty
+        )
+        small = shrink(pruned, "small")
+        retrained = go_on(small, "retrained", max_iter=1500, base_lr=0.02)
+        net = caffe.Net(retrained[0], caffe.TRAIN, weights=retrained[1])
+        caffe.recalibrate(net, 200)
+        net.save(recalibrated := Path("recalibrated.caffemodel").resolve())
+    steps = ("trained", "pruned", "shrunk", "retrained", "recalibrated")
+    return dict(
+        zip(steps, (dense, pruned, small, retrained, (small[0], recalibrated)), strict=True)
+    )

@@ -2,10 +2,12 @@
 
 import os
 import random
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -138,6 +140,10 @@ def test_channels_and_activations(seed):
     compare("channel_sums", abs(x))
     compare("channel_sums", abs(x), abs(y))
     compare("channel_affine", x, y, scale=scale, shift=shift, add=r.random() < 0.5)
+    for terms in ([x], [x, z], [x, z, x]):
+        coeffs = [r.choice([1.0, -0.5]) for _ in terms]
+        TUNED.weighted_sum(terms, coeffs, y)
+        assert_close(y, sum(c * term for c, term in zip(coeffs, terms, strict=True)), 1e-6)
     compare("relu", x, y, r.choice([0.0, 0.1]))
     compare("relu_grad", x, y, z, r.choice([0.0, -0.3]))
 
@@ -172,9 +178,9 @@ def test_python_threads_can_run_kernels_at_once_and_get_the_same_bits():
         np.testing.assert_array_equal(result, big_product(seed))
 
 
-def run_python(*args, **environment):
+def run_python(*args, folder=ROOT, **environment):
     command, environment = [sys.executable, *args], {**os.environ, **environment}
-    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, timeout=600)
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, timeout=600)
     assert done.returncode == 0, done.stdout.decode()[-3000:] + done.stderr.decode()[-3000:]
 
 
@@ -194,4 +200,20 @@ def test_kernels_on_a_processor_with_narrow_vectors():
         *("-m", "pytest", "-q", "-p", "no:cacheprovider", __file__, "-k", selection),
         NUMBA_CPU_NAME="generic",
         NUMBA_CPU_FEATURES="",
+    )
+
+
+def test_kernels_run_where_no_cache_can_be_written():
+    copy = shutil.copytree(
+        ROOT / "pycaffe_lite", Path("pycaffe_lite"), ignore=shutil.ignore_patterns("__pycache__")
+    )
+    blocked = copy.resolve() / "backends/cpu/__pycache__"
+    blocked.touch()  # Unlike permissions, a file in the way also stops root.
+    run_python(
+        "-c",
+        "import numpy as np; from pycaffe_lite import backends; x = np.float32([-1, 2])\n"
+        f"backends.current().relu(x, x, 0); assert x.tolist() == [0, 2]\n"
+        f"assert backends.__file__.startswith({str(copy.resolve())!r})",
+        folder=".",
+        **dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked)),
     )

@@ -1,9 +1,11 @@
 """Elementwise kernels, for arrays that share one layout."""
 
+from collections.abc import Sequence
+
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu.simd import LANES, load, store, where_greater
 from pycaffe_lite.backends.cpu.team import parallel, parts_for, vector_share
-from pycaffe_lite.backends.cpu.workspace import flat
+from pycaffe_lite.backends.cpu.workspace import ABSENT, flat
 from pycaffe_lite.backends.reference import Backend
 
 
@@ -16,6 +18,23 @@ class TunedActivations(Backend):
             _gate(parts_for(x.size), flat(x), flat(dy), flat(dx), float(slope))
         else:
             super().relu_grad(x, dy, dx, slope)
+
+    def weighted_sum(self, terms: Sequence[Array], weights: Sequence[float], y: Array) -> None:
+        if any(term.strides != y.strides for term in terms):
+            super().weighted_sum(terms, weights, y)
+            return
+        total, *others = zip(map(flat, terms), map(float, weights), strict=True)
+        for other in others or [(ABSENT, 0.0)]:
+            _add_scaled(parts_for(y.size), *total, *other, flat(y))
+            total = flat(y), 1.0
+
+
+@parallel
+def _add_scaled(part: int, parts: int, a: Array, p: float, b: Array, q: float, y: Array) -> None:
+    start, end = vector_share(len(y), part, parts)
+    for at in range(start, end, LANES):
+        value = p * load(a, at, end - at)
+        store(y, at, end - at, value + q * load(b, at, end - at) if len(b) else value)
 
 
 @parallel

@@ -5,12 +5,11 @@ import numpy as np
 from pycaffe_lite.backends.arrays import Array, is_channels_last
 from pycaffe_lite.backends.cpu.simd import LANES, load, store, zeros
 from pycaffe_lite.backends.cpu.team import parallel, parts_for, share
-from pycaffe_lite.backends.cpu.workspace import flat, scratch
+from pycaffe_lite.backends.cpu.workspace import ABSENT, flat, scratch
 from pycaffe_lite.backends.reference import Backend
 
 # Sums run in float32 over this many positions; those partial sums are added in float64.
 _BLOCK = 128
-_ABSENT = np.zeros(0, np.float32)
 
 
 class TunedChannels(Backend):
@@ -40,7 +39,7 @@ class TunedChannels(Backend):
 
 
 def _or_absent(array: Array | None) -> Array:
-    return _ABSENT if array is None else flat(array)
+    return ABSENT if array is None else flat(array)
 
 
 @parallel

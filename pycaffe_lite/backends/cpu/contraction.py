@@ -26,7 +26,7 @@ from pycaffe_lite.backends.cpu.simd import (
     zeros,
 )
 from pycaffe_lite.backends.cpu.team import parallel, parts_for
-from pycaffe_lite.backends.cpu.workspace import flat, scratch
+from pycaffe_lite.backends.cpu.workspace import ABSENT, flat, scratch
 from pycaffe_lite.backends.threads import get_num_threads
 
 # A tile of the result stays in registers, beside one row of b and one element of a.
@@ -38,7 +38,6 @@ _PANEL_DEPTH = 512
 _PANEL_SIZE = _PANEL_DEPTH * _TILE_COLUMNS
 _CACHE_LINE_FLOATS = 16
 _LEAST_MULTIPLY_ADDS = 100_000
-_NO_BIAS = np.zeros(0, np.float32)
 
 
 class Scattered(NamedTuple):
@@ -88,7 +87,7 @@ class Contraction:
     def run(self, a: Array, b: Array, c: Array, *, add: bool = False, bias: Array = None) -> None:
         """`bias` has one row of starting values for each matrix in the stack."""
         panels = scratch("panels", self.parts * _PANEL_SIZE)
-        bias = _NO_BIAS if bias is None else bias
+        bias = ABSENT if bias is None else bias
         _contract(self.parts, flat(a), flat(b), flat(c), bias, add, panels, *self._plan)
 
 

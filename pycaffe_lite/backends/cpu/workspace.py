@@ -10,6 +10,9 @@ from pycaffe_lite.backends.arrays import (
     aligned_zeros,
 )
 
+ABSENT = np.zeros(0, np.float32)
+"""Stands for an optional array, so that one compiled kernel serves with it and without."""
+
 
 class _Workspace(threading.local):
     def __init__(self) -> None:

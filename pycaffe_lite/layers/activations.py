@@ -159,7 +159,7 @@ class TanH(Elementwise):
 class Dropout(Elementwise):
     """Zeroes each element with chance `dropout_ratio`, and scales the rest to keep the mean.
 
-    In TEST it changes nothing.
+    In TEST it changes nothing. With `scale_train: false`, TEST scales down instead.
     """
 
     works_in_place = True
@@ -168,6 +168,9 @@ class Dropout(Elementwise):
         self.ratio = self.spec.dropout_param.dropout_ratio
         if not 0 <= self.ratio < 1:
             raise NetError(f"dropout_ratio must be at least 0 and below 1, not {self.ratio:g}")
+        scales_up = self.spec.dropout_param.scale_train
+        self.train_scale = 1 / (1 - self.ratio) if scales_up else 1
+        self.test_scale = 1 if scales_up else 1 - self.ratio
         self.factors = Blob()
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
@@ -177,7 +180,7 @@ class Dropout(Elementwise):
     def apply(self, x: Array, y: Array) -> None:
         if self.phase == pb.TRAIN:
             kept = STREAM.bernoulli(x.size, 1 - self.ratio).reshape(x.shape)
-            np.multiply(kept, np.float32(1 / (1 - self.ratio)), self.factors.values.write_on_host())
+            np.multiply(kept, np.float32(self.train_scale), self.factors.values.write_on_host())
         self._mask(x, y)
 
     def apply_grad(self, x: Array, y: Array, dy: Array, dx: Array) -> None:
@@ -187,4 +190,4 @@ class Dropout(Elementwise):
         if self.phase == pb.TRAIN:
             self.xp.multiply(source, self.factors.values.read(), out=target)
         else:
-            target[...] = source
+            self.xp.multiply(source, self.test_scale, out=target)

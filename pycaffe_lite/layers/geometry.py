@@ -9,7 +9,8 @@ from pycaffe_lite.errors import NetError
 def per_axis(p: Any, field: str, axes: int, default: int | None = None) -> Shape:
     """A setting given once, once an axis, or as an `_h` and `_w` pair. Only pads may be 0."""
     given = getattr(p, field)
-    values = ([given] if p.HasField(field) else []) if isinstance(given, int) else list(given)
+    is_single = isinstance(given, int | float)
+    values = ([given] if p.HasField(field) else []) if is_single else list(given)
     stem = field.removesuffix("_size")
     pair = [name for name in (f"{stem}_h", f"{stem}_w") if hasattr(p, name)]
     if any(map(p.HasField, pair)):

@@ -29,7 +29,9 @@ class Pooling(Layer):
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.pooling_param
         self.method = pb.enum_name(p, "pool")
-        self.rounds_up = pb.enum_name(p, "round_mode") == "CEIL"
+        self.rounds_up = pb.enum_name(p, "round_mode") == "CEIL" and p.ceil_mode
+        if p.HasField("round_mode") and p.HasField("ceil_mode"):
+            raise NetError("give either round_mode or ceil_mode, not both")
         self.is_global = p.global_pooling
         if len(top) > 1 and self.method != "MAX":
             raise NetError("only MAX pooling has a second top")

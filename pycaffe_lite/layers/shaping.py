@@ -115,5 +115,5 @@ class Crop(Layer):
             dx = bottom[0].grads.write_any(like=dy)
             dx.fill(0)
             dx[self.region] = dy
-        if propagate_down[1]:  # It lends only its shape, but is often a trained layer's top.
+        if any(propagate_down[1:]):  # It lends only its shape, but is often a trained layer's top.
             bottom[1].grads.write_any(like=dy).fill(0)

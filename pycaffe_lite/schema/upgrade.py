@@ -5,6 +5,7 @@ from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.old_layers import upgraded_layers
 
 _SOLVER_TYPES = ("SGD", "Nesterov", "AdaGrad", "RMSProp", "AdaDelta", "Adam")
+_SEGNET_BN_FIELDS = {"scale_filler", "shift_filler", "bn_mode"}
 
 
 def upgrade_net(net: pb.NetParameter, origin: str) -> None:
@@ -16,6 +17,7 @@ def upgrade_net(net: pb.NetParameter, origin: str) -> None:
         net.ClearField("layers")
     _upgrade_inputs(net, origin)
     for layer in net.layer:
+        _settle_variant(layer)
         # Old nets list BatchNorm's three statistics as if they were learned.
         if layer.type == "BatchNorm" and len(layer.param) == 3:
             for param in layer.param:
@@ -28,6 +30,21 @@ def upgrade_solver(solver: pb.SolverParameter, origin: str) -> None:
             raise FileError(f"{origin}: give either type or the older solver_type, not both")
         solver.type = _SOLVER_TYPES[solver.solver_type]
         solver.ClearField("solver_type")
+
+
+def _settle_variant(layer: pb.LayerParameter) -> None:
+    """Spells out which fork's layer is meant. Fillers may show it, but dry runs drop those."""
+    if layer.type == "BatchNorm":
+        p = layer.batch_norm_param
+        if p.scale_bias or p.HasField("scale_filler") or p.HasField("bias_filler"):
+            layer.type = "BatchNormScale"
+    elif layer.type == "BN":
+        p = layer.bn_param
+        given = {field.name for field, _ in p.ListFields()}
+        if given & _SEGNET_BN_FIELDS:
+            p.bn_mode = p.bn_mode
+        if given - _SEGNET_BN_FIELDS or len(layer.param) > 2:
+            p.frozen = p.frozen
 
 
 def _upgrade_inputs(net: pb.NetParameter, origin: str) -> None:

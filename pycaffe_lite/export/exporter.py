@@ -110,6 +110,7 @@ def _lower(
     blobs = dict(inputs)
     for layer in net.layers[1:]:
         graph.scope, spec = layer.name, layer.spec
+        graph.top_shapes = [net.blobs[name].shape for name in spec.top]
         for name in spec.bottom:
             blobs[name].shape = net.blobs[name].shape
             blobs[name].dynamic = frozenset(
@@ -120,7 +121,9 @@ def _lower(
         with locating(layer):
             tops = LOWERINGS[layer.type](graph, layer, *(blobs[name] for name in spec.bottom))
         tops = [tops] if isinstance(tops, Value) else tops
-        if tops[0].affine and tops[0] is blobs[spec.bottom[0]]:  # Folded, or open to folding.
+        if (
+            tops and tops[0].affine and tops[0] is blobs[spec.bottom[0]]
+        ):  # Folded, or open to folding.
             del blobs[spec.bottom[0]]
         blobs.update(zip(spec.top, tops, strict=True))
     return graph, inputs, blobs

@@ -27,6 +27,8 @@ class Value:
     constant: NDArray[Any] | None = None
     affine: "tuple[Value, Value] | None" = None
     """A weight and a bias that this tensor alone is linear in, one row for each channel."""
+    unit: float = 0
+    """The check measures errors against this, if the tensor's values are all smaller."""
 
 
 def _arithmetic(op: str, *, swapped: bool = False) -> Callable[[Any, Any], "DynamicSize"]:
@@ -79,6 +81,8 @@ class Graph:
 
     scope: str = ""
     """The layer being lowered."""
+    top_shapes: Sequence[Shape] = ()
+    """Those of its tops, at the inputs' own sizes."""
     nodes: list[Node] = field(default_factory=list)
     watched: set[Value] = field(default_factory=set)
 

@@ -1,0 +1,101 @@
+"""Layers that normalize, and the Scale and Bias layers that follow them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pycaffe_lite.core.blob import Blob
+from pycaffe_lite.errors import ExportError
+from pycaffe_lite.export.graph import Graph, Value
+from pycaffe_lite.export.registry import lowers
+from pycaffe_lite.layers.contrast import LRN, MVN
+from pycaffe_lite.layers.normalization import BatchNorm, Bias, Broadcast, Scale
+
+
+def doubles(blob: Blob) -> NDArray[np.float64]:
+    return np.asarray(blob.values.read_on_host(), np.float64)
+
+
+def fold(x: Value, scale: Any, shift: Any) -> Value:
+    """x · scale + shift for each channel, by changing the weights that made x."""
+    assert x.affine is not None
+    w, b = x.affine
+    assert w.constant is not None and b.constant is not None
+    w.constant = (w.constant.T * scale).T.astype(np.float32)
+    b.constant = b.constant * scale + shift
+    return x
+
+
+def _moments(g: Graph, x: Value, axes: list[int]) -> tuple[Value, Value]:
+    """x less its mean, and its variance."""
+    centered = g.op("Sub", x, g.op("ReduceMean", x, axes=axes))
+    return centered, g.op("ReduceMean", g.op("Mul", centered, centered), axes=axes)
+
+
+@lowers("BatchNorm")
+def batch_norm(g: Graph, layer: BatchNorm, x: Value) -> Value:
+    """Frozen, unless a deploy net sets `use_global_stats: false`."""
+    if not layer.frozen:
+        centered, spread = _moments(g, x, [0, *range(2, len(x.shape))])
+        return g.op("Div", centered, g.op("Sqrt", g.op("Add", spread, g.floats(layer.eps, "eps"))))
+    mean_sum, variance_sum, weight = map(doubles, layer.blobs[:3])
+    if weight[0] == 0:
+        raise ExportError("it has never seen data, so it has no statistics to freeze")
+    mean, variance = mean_sum / weight, variance_sum / weight
+    if not (variance + layer.eps > 0).all():
+        raise ExportError("its stored variance is not above 0")
+    if x.affine:
+        scale = 1 / np.sqrt(variance + layer.eps)
+        return fold(x, scale, -mean * scale)
+    w, b = g.floats(np.ones_like(mean), "scale"), g.floats(np.zeros_like(mean), "bias")
+    statistics = g.floats(mean, "mean"), g.floats(variance, "variance")
+    y = g.op("BatchNormalization", x, w, b, *statistics, epsilon=layer.eps)
+    y.affine = w, b
+    return y
+
+
+@lowers("Scale")
+def scale(g: Graph, layer: Scale, x: Value, factor: Value | None = None) -> Value:
+    if layer.weight and layer.per_channel and x.affine:
+        return fold(x, doubles(layer.weight), doubles(layer.bias) if layer.bias else 0)
+    y = g.op("Mul", x, _lined_up(g, layer, x, factor or layer.blobs[0]))
+    return g.op("Add", y, _lined_up(g, layer, x, layer.bias)) if layer.bias else y
+
+
+@lowers("Bias")
+def bias(g: Graph, layer: Bias, x: Value, shift: Value | None = None) -> Value:
+    if layer.weight and layer.per_channel and x.affine:
+        return fold(x, 1, doubles(layer.weight))
+    return g.op("Add", x, _lined_up(g, layer, x, shift or layer.blobs[0]))
+
+
+def _lined_up(g: Graph, layer: Broadcast, x: Value, operand: Value | Blob) -> Value:
+    """ONNX lines operands up on the right, and Caffe at `axis`."""
+    span = operand.shape
+    trailing = (1,) * (len(x.shape) - layer.axis - len(span)) if span else ()
+    if isinstance(operand, Blob):
+        return g.floats(operand.values.read_on_host().reshape(span + trailing), "weight")
+    return g.reshape(operand, (0,) * len(span) + trailing) if trailing else operand
+
+
+@lowers("LRN")
+def lrn(g: Graph, layer: LRN, x: Value) -> Value:
+    """Across channels and within one."""
+    p = layer.spec.lrn_param
+    if layer.across_channels:
+        return g.op("LRN", x, size=p.local_size, alpha=p.alpha, beta=p.beta, bias=p.k)
+    window = {"kernel_shape": [p.local_size] * 2, "pads": [p.local_size // 2] * 4}
+    mean = g.op("AveragePool", g.op("Mul", x, x), count_include_pad=1, **window)
+    base = g.op("Add", g.op("Mul", mean, g.floats(p.alpha, "alpha")), g.floats(1))
+    return g.op("Mul", x, g.op("Pow", base, g.floats(-p.beta, "power")))
+
+
+@lowers("MVN")
+def mvn(g: Graph, layer: MVN, x: Value) -> Value:
+    axes = len(x.shape)
+    padded = g.reshape(x, [0] * axes + [1] * (4 - axes)) if axes < 4 else x
+    y, variance = _moments(g, padded, list(range(layer.axis, max(4, axes))))
+    if layer.divides:
+        y = g.op("Div", y, g.op("Add", g.op("Sqrt", variance), g.floats(layer.eps, "eps")))
+    return g.reshape(y, [0] * axes) if axes < 4 and layer.spec.top == layer.spec.bottom else y

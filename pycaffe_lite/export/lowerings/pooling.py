@@ -1,0 +1,102 @@
+"""Pooling."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pycaffe_lite.backends.arrays import Shape
+from pycaffe_lite.export.graph import Graph, Size, Value
+from pycaffe_lite.export.registry import lowers
+from pycaffe_lite.layers.pooling import SPP, Pooling
+
+
+@lowers("Pooling")
+def pooling(g: Graph, layer: Pooling, x: Value) -> Value | list[Value]:
+    """With Caffe's rounding at any size. STOCHASTIC is as in TEST."""
+    if layer.method != "MAX":
+        return _means(g, layer.method, x, partial(_average, g, layer, _overhang(layer, x)))
+    if len(layer.spec.top) == 1:
+        return g.op("GlobalMaxPool", x) if layer.is_global else _maxima(g, layer, x, 1)[0]
+    g.watch(x)
+    if layer.is_global:
+        places = g.op("ArgMax", g.reshape(x, [0, 0, -1, 1]), axis=2)
+        return [g.op("GlobalMaxPool", x), g.cast(places)]
+    y, places = _maxima(g, layer, x, 2)
+    # ONNX counts positions through the whole batch, and Caffe within a channel.
+    return [y, g.cast(g.op("Mod", places, g.int64([g.size(x, 2) * g.size(x, 3)])))]
+
+
+def _overhang(layer: Pooling, x: Value) -> Shape:
+    """End padding that makes rounding down give Caffe's windows: runtimes differ on `ceil_mode`."""
+    win, size = layer.window, x.shape[2:]
+    if x.dynamic.isdisjoint((2, 3)):
+        return win.overhang(size, layer.out_size(size))
+    # A stride less one rounds up at any size. Less than a kernel keeps each window on the input.
+    return tuple(
+        min(pad + (stride - 1) * layer.rounds_up, kernel - 1)
+        for kernel, stride, pad in zip(win.kernel, win.stride, win.pad, strict=True)
+    )
+
+
+def _geometry(layer: Pooling, start: Shape, end: Shape) -> dict[str, Any]:
+    win = layer.window
+    return {"kernel_shape": win.kernel, "strides": win.stride, "pads": start + end}
+
+
+def _maxima(g: Graph, layer: Pooling, x: Value, count: int) -> list[Value]:
+    return g.ops("MaxPool", count, x, **_geometry(layer, layer.window.pad, _overhang(layer, x)))
+
+
+def _average(g: Graph, layer: Pooling, overhang: Shape, x: Value) -> Value:
+    """Caffe's divisor counts the declared padding, but nothing that hangs beyond it."""
+    if layer.is_global:
+        return g.op("GlobalAveragePool", x)
+    pad = layer.window.pad
+    zeros = tuple(map(min, overhang, pad))
+    uncounted = tuple(over - n for over, n in zip(overhang, zeros, strict=True))
+    if not any(uncounted):
+        return g.op("AveragePool", x, count_include_pad=1, **_geometry(layer, pad, zeros))
+    if any(pad):
+        x = _framed(g, x, pad, zeros)
+    return g.op("AveragePool", x, count_include_pad=0, **_geometry(layer, (0, 0), uncounted))
+
+
+def _framed(g: Graph, x: Value, start: Shape, end: Shape) -> Value:
+    return g.op("Pad", x, g.int64([0, 0, *start, 0, 0, *end]))
+
+
+def _means(g: Graph, method: str, x: Value, average: Callable[[Value], Value]) -> Value:
+    """The plain mean, or for STOCHASTIC Σx² / Σx where Σx > 0."""
+    mean, zero = average(x), g.floats(0)
+    if method == "AVE":
+        return mean
+    g.watch(x)
+    weighted = g.op("Div", average(g.op("Mul", x, x)), mean)
+    return g.op("Where", g.op("Greater", mean, zero), weighted, zero)
+
+
+@lowers("SPP")
+def spp(g: Graph, layer: SPP, x: Value) -> Value:
+    levels = [_binned(g, level.method, x, 2**n) for n, level in enumerate(layer.levels)]
+    if len(levels) == 1:
+        return levels[0]
+    return g.op("Concat", *(g.op("Flatten", y, axis=1) for y in levels), axis=1)
+
+
+def _binned(g: Graph, method: str, x: Value, bins: int) -> Value:
+    """(N, C, bins, bins). The kernel follows the input's size, so no pooling operator will do."""
+    size = g.sizes(x)[2:]
+    kernel = [(n + bins - 1) // bins for n in size]
+    spare = [k * bins - n for k, n in zip(kernel, size, strict=True)]
+    pads: list[Size] = [0, 0, *((n + 1) // 2 for n in spare), 0, 0, *(n // 2 for n in spare)]
+
+    def reduce(op: str, fill: float, values: Value) -> Value:
+        padded = g.op("Pad", values, g.int64(pads), g.floats(fill))
+        cells = g.reshape(padded, [0, 0, bins, kernel[0], bins, kernel[1]])
+        return g.op(op, cells, axes=[3, 5], keepdims=0)
+
+    if method == "MAX":
+        return reduce("ReduceMax", float(np.finfo(np.float32).min), x)
+    return _means(g, method, x, partial(reduce, "ReduceMean", 0))

@@ -1,0 +1,110 @@
+"""Layers that move values without computing new ones."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from math import prod
+
+import numpy as np
+from numpy.random import Generator
+
+from pycaffe_lite.backends.arrays import Array, Shape
+from pycaffe_lite.core.layer import Layer
+from pycaffe_lite.export.graph import END, Graph, Size, Value
+from pycaffe_lite.export.registry import compares, lowers, samples
+from pycaffe_lite.layers.routing import Concat, Parameter, Slice
+from pycaffe_lite.layers.shaping import Crop, Flatten, Reshape, Tile
+from pycaffe_lite.layers.sources import DummyData
+from pycaffe_lite.net.deploy import relative_error
+
+
+@lowers("Split")
+def split(g: Graph, layer: Layer, x: Value) -> list[Value]:
+    x.affine = None  # Folding for one reader would change what the others see.
+    return [x] * len(layer.spec.top)
+
+
+@lowers("Silence")
+def silence(g: Graph, layer: Layer, *bottoms: Value) -> list[Value]:
+    """Dropped, with whatever only it reads."""
+    return []
+
+
+@lowers("Parameter")
+def parameter(g: Graph, layer: Parameter) -> Value:
+    return g.floats(layer.weight, "weight")
+
+
+@lowers("DummyData")
+def dummy_data(g: Graph, layer: DummyData) -> list[Value]:
+    """A constant, if its filler is constant and the net has another input. If not, an input."""
+    tops = zip(layer.fillers, g.top_shapes, strict=True)
+    return [g.floats(np.full(shape, filler.value, np.float32)) for filler, shape in tops]
+
+
+@lowers("Concat")
+def concat(g: Graph, layer: Concat, *bottoms: Value) -> Value:
+    return g.op("Concat", *bottoms, axis=layer.axis) if len(bottoms) > 1 else bottoms[0]
+
+
+@lowers("Slice")
+def slices(g: Graph, layer: Slice, x: Value) -> list[Value]:
+    count = len(layer.spec.top)
+    equal = [g.size(x, layer.axis) // count * n for n in range(1, count)]
+    cuts: list[Size] = [0, *(layer.spec.slice_param.slice_point or equal), END]
+    return [g.slice(x, layer.axis, start, stop) for start, stop in pairwise(cuts)]
+
+
+@lowers("Flatten")
+def flatten(g: Graph, layer: Flatten, x: Value) -> Value:
+    start, stop = layer.axes.start, layer.axes.stop
+    merged = prod(x.shape[start:stop]) if x.dynamic.isdisjoint(layer.axes) else -1
+    return g.reshape(x, [*[0] * start, merged, *g.sizes(x)[stop:]])
+
+
+@lowers("Reshape")
+def reshape(g: Graph, layer: Reshape, x: Value) -> Value:
+    dims = layer.spec.reshape_param.shape.dim
+    return g.reshape(x, [*[0] * layer.axes.start, *dims, *g.sizes(x)[layer.axes.stop :]])
+
+
+@lowers("Tile")
+def tile(g: Graph, layer: Tile, x: Value) -> Value:
+    repeats = (layer.tiles if axis == layer.axis else 1 for axis in range(len(x.shape)))
+    return g.op("Tile", x, g.int64(repeats))
+
+
+@lowers("Crop")
+def crop(g: Graph, layer: Crop, x: Value, model: Value) -> Value:
+    """BVLC's. The Crop of HED and the first FCNs, which works out its own offset, is refused."""
+    axes = range(layer.axis, len(x.shape))
+    starts = [layer.region[axis].start for axis in axes]
+    stops = [start + g.size(model, axis) for axis, start in zip(axes, starts, strict=True)]
+    return g.op("Slice", x, g.int64(starts), g.int64(stops), g.int64(axes))
+
+
+@lowers("BatchReindex")
+def batch_reindex(g: Graph, layer: Layer, x: Value, index: Value) -> Value:
+    g.watch(index)
+    return g.op("Gather", x, g.cast(index, np.int64), axis=0)
+
+
+@samples("BatchReindex", bottom=1)
+def sample_numbers(layer: Layer, shapes: Sequence[Shape], random: Generator) -> Array:
+    return random.integers(shapes[0][0], size=shapes[1])
+
+
+@lowers("Filter")
+def filters(g: Graph, layer: Layer, *bottoms: Value) -> list[Value]:
+    g.watch(bottoms[-1])
+    kept = g.cast(g.reshape(bottoms[-1], [-1]), np.bool_)
+    return [g.op("Compress", x, kept, axis=0) for x in bottoms[:-1]]
+
+
+@samples("Filter", bottom=-1)
+def every_other_sample(layer: Layer, shapes: Sequence[Shape], random: Generator) -> Array:
+    return np.resize([1, 0], shapes[-1])
+
+
+@compares("Filter", axis=0)
+def kept_samples(layer: Layer, found: Array, expected: Array) -> float | None:
+    return relative_error(found, expected) if found.size or expected.size else None

@@ -1,40 +1,119 @@
 """Caffe for today's Python. Use it as `import pycaffe_lite as caffe`."""
 
+import sys
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from pycaffe_lite.aliases import SUBMODULES, SubmoduleFinder, alias_as_caffe
 from pycaffe_lite.backends import set_cpu_backend, set_device, set_mode_cpu, set_mode_gpu
 from pycaffe_lite.backends.threads import get_num_threads, set_num_threads
 from pycaffe_lite.checking import check
+from pycaffe_lite.compat.process import (
+    NCCL,
+    Timer,
+    has_nccl,
+    set_multiprocess,
+    set_solver_count,
+    set_solver_rank,
+    solver_count,
+    solver_rank,
+)
 from pycaffe_lite.core.blob import Blob
-from pycaffe_lite.core.layer import Layer, layer_type_list
+from pycaffe_lite.core.layer import layer_type_list
 from pycaffe_lite.core.random import set_random_seed
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.export import export_onnx
+from pycaffe_lite.layers.python import Layer
+from pycaffe_lite.logs import init_log, log
 from pycaffe_lite.net import Net
 from pycaffe_lite.schema.messages import TEST, TRAIN
 from pycaffe_lite.solver import Solver, get_solver
+from pycaffe_lite.solver.kinds import (
+    AdaDeltaSolver,
+    AdaGradSolver,
+    AdamSolver,
+    NesterovSolver,
+    RMSPropSolver,
+    SGDSolver,
+)
 from pycaffe_lite.sparsity import measure_sparsity, recalibrate, shrink
+
+if TYPE_CHECKING:
+    from pycaffe_lite import proto
+    from pycaffe_lite.compat import io
+    from pycaffe_lite.compat.classifier import Classifier
+    from pycaffe_lite.compat.detector import Detector
+    from pycaffe_lite.compat.net_spec import NetSpec, layers, params, to_proto
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "NCCL",
     "TEST",
     "TRAIN",
+    "AdaDeltaSolver",
+    "AdaGradSolver",
+    "AdamSolver",
     "Blob",
     "CaffeError",
+    "Classifier",
+    "Detector",
     "Layer",
+    "NesterovSolver",
     "Net",
+    "NetSpec",
+    "RMSPropSolver",
+    "SGDSolver",
     "Solver",
+    "Timer",
+    "alias_as_caffe",
     "check",
     "export_onnx",
     "get_num_threads",
     "get_solver",
+    "has_nccl",
+    "init_log",
+    "io",
     "layer_type_list",
+    "layers",
+    "log",
     "measure_sparsity",
+    "params",
+    "proto",
     "recalibrate",
     "set_cpu_backend",
     "set_device",
     "set_mode_cpu",
     "set_mode_gpu",
+    "set_multiprocess",
     "set_num_threads",
     "set_random_seed",
+    "set_solver_count",
+    "set_solver_rank",
     "shrink",
+    "solver_count",
+    "solver_rank",
+    "to_proto",
 ]
+
+_LOADED_ON_USE = {
+    "Classifier": "classifier",
+    "Detector": "detector",
+    **dict.fromkeys(("NetSpec", "layers", "params", "to_proto"), "net_spec"),
+}
+
+# `layers` has to be NetSpec's factory. `from pycaffe_lite.layers...` still finds the subpackage.
+del globals()["layers"]
+sys.meta_path.insert(0, SubmoduleFinder())
+
+
+def __getattr__(name: str) -> Any:
+    if name in SUBMODULES:
+        return import_module(SUBMODULES[name])
+    if name in _LOADED_ON_USE:
+        return getattr(import_module(SUBMODULES[_LOADED_ON_USE[name]]), name)
+    raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

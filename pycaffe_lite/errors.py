@@ -33,6 +33,10 @@ class ExportError(CaffeError):
     """A net has no ONNX form, or its export does not reproduce it."""
 
 
+class ArrayError(CaffeError, ValueError):
+    """An array has the wrong shape for a conversion. pycaffe's callers expect a ValueError."""
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """The tail of a message about an unknown `word`: its nearest known one, if any is near."""
     by_lower_case = {name.lower(): name for name in known}

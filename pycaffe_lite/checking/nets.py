@@ -7,7 +7,9 @@ from pathlib import Path
 from pycaffe_lite.backends.arrays import Shape
 from pycaffe_lite.checking import dry_run
 from pycaffe_lite.checking.report import Finding, LayerSummary, NetSummary, Report
-from pycaffe_lite.errors import CaffeError, FileError, NetError
+from pycaffe_lite.core.layer import describe
+from pycaffe_lite.errors import CaffeError, FileError, NetError, locating
+from pycaffe_lite.layers.python import class_path
 from pycaffe_lite.layers.readers import ImageReader
 from pycaffe_lite.net.cost import multiply_adds
 from pycaffe_lite.net.filtering import active_layers
@@ -76,6 +78,11 @@ class NetCheck:
                 self.tracer.write(spec, index, weights[index])
 
     def _set_up(self, spec: pb.LayerParameter, summary: LayerSummary, line: int | None) -> None:
+        if spec.type == "Python":
+            with locating(describe(spec)):
+                name = class_path(spec)
+            self._note(line, f"{describe(spec)}: {name} is neither imported nor checked")
+            return
         shapes = [shape for name in spec.bottom if (shape := self.shapes.get(name)) is not None]
         if len(shapes) < len(spec.bottom):
             dry_run.check_without_shapes(spec, self.file)

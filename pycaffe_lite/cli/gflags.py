@@ -21,7 +21,10 @@ _FLAGS_WITH_VALUES = (*_CAFFE_FLAGS, *_NEEDLESS_FLAGS, "log_dir", "minloglevel",
 
 
 def for_argparse(words: Iterable[str], commands: Container[str]) -> list[str]:
-    """The command first, and two dashes on each flag."""
+    """The command first, and two dashes on each of its flags."""
+    words = list(words)
+    if words[:1] == ["run"]:  # A script gets its arguments as they were typed.
+        return words
     words = list(_respelled(words))
     if words and words[0].startswith("-"):
         position = next((i for i, word in enumerate(words) if word in commands), 0)

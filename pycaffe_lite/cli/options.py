@@ -6,8 +6,8 @@ from typing import Any
 
 from pycaffe_lite import backends
 from pycaffe_lite.backends.threads import set_num_threads
-from pycaffe_lite.cli.log import log, log_reading
 from pycaffe_lite.errors import DeviceError
+from pycaffe_lite.logs import log, log_reading
 from pycaffe_lite.net import Net
 from pycaffe_lite.schema import messages as pb
 

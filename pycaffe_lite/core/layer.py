@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from math import prod
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pycaffe_lite import backends
 from pycaffe_lite.backends.arrays import ArrayModule, Shape
@@ -35,6 +35,8 @@ class Layer:
     """It is right with one blob as bottom and top. If not, the net keeps them apart."""
     backward_reads_top = False
     """`backward` needs the top's values, so the net saves them from later in-place layers."""
+    has_fixed_shapes = True
+    """False if `forward` may reshape its tops, so that `backward` has to check them itself."""
 
     def __init__(self, spec: pb.LayerParameter, defined_in: Path | None = None) -> None:
         self.spec = spec
@@ -76,6 +78,11 @@ class Layer:
 
     def restore_progress(self, progress: pb.LayerProgress) -> None:
         """The reverse of `save_progress`."""
+
+    @property
+    def public(self) -> Any:
+        """What a script finds in `net.layers`."""
+        return self
 
     @property
     def ops(self) -> Backend:

@@ -1,6 +1,8 @@
 """The Net."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,10 +12,12 @@ from numpy.typing import ArrayLike, NDArray
 from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.errors import NetError, locating, suggestion
 from pycaffe_lite.files import StrPath
-from pycaffe_lite.net import debug
+from pycaffe_lite.layers.sources import MemoryData
+from pycaffe_lite.net.batches import Arrays, Collector, batches
 from pycaffe_lite.net.filtering import active_layers
 from pycaffe_lite.net.gradients import plan_backward
 from pycaffe_lite.net.parameters import collect_parameters
+from pycaffe_lite.net.positions import Positions
 from pycaffe_lite.net.splits import top_names, with_splits
 from pycaffe_lite.net.weights import (
     LoadReport,
@@ -26,10 +30,8 @@ from pycaffe_lite.net.wiring import connect, unread_tops
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.text import read_net
 
-Arrays = dict[str, NDArray[Any]]
 
-
-class Net:
+class Net(Positions):
     """Layers and the blobs between them, built from a prototxt.
 
     Call it as `Net(file, phase, weights=...)` or as `Net(file, weights, phase)`.
@@ -43,7 +45,7 @@ class Net:
         stages: Iterable[str] | None = None,
         weights: StrPath | None = None,
     ) -> None:
-        if not isinstance(phase, int):
+        if isinstance(phase, str | PathLike):
             weights, phase, level = phase, -1 if level is None else level, None
         if phase not in (pb.TRAIN, pb.TEST):
             raise NetError("a Net needs a phase: TRAIN or TEST")
@@ -64,29 +66,29 @@ class Net:
         self.spec, self.defined_in = spec, defined_in
         self.name: str = spec.name
         self.phase: int = spec.state.phase
-        self.debug_info: bool = spec.debug_info
-        self.debug_listeners: list[Callable[[debug.Reading], None]] = []
-        """Under `debug_info`, they hear how large the values and gradients of each layer are."""
         with locating(defined_in):
             specs = with_splits(active_layers(spec))
             if not specs:
                 raise NetError(f"the net has no layers in phase {pb.PHASE_NAMES[self.phase]}")
-            self.nodes, self.blobs = connect(specs, defined_in)
-            self.layers = [node.layer for node in self.nodes]
-            self.parameters = collect_parameters(self.layers)
-            plan_backward(self.nodes, spec.force_backward)
+            nodes, blobs = connect(specs, defined_in)
+            self.core_layers = layers = [node.layer for node in nodes]
+            self.parameters = collect_parameters(layers)
+            plan_backward(nodes, spec.force_backward)
+        super().__init__(nodes, blobs, spec.debug_info)
 
-        self.layer_dict = {layer.name: layer for layer in self.layers}
-        self.params = {layer.name: layer.blobs for layer in self.layers if layer.blobs}
-        self.inputs: list[str] = [name for s in specs if s.type == "Input" for name in s.top]
+        self.layers = [layer.public for layer in layers]
+        """`core_layers`, but with the user's own object in place of each Python layer."""
+        self.layer_dict = OrderedDict((layer.name, layer.public) for layer in layers)
+        self.params = OrderedDict((layer.name, layer.blobs) for layer in layers if layer.blobs)
+        self.inputs = [name for s in specs if s.type == "Input" for name in s.top]
         self.outputs = unread_tops(specs)
-        self.bottom_names: dict[str, list[str]] = {s.name: list(s.bottom) for s in specs}
-        self.top_names: dict[str, list[str]] = {s.name: top_names(s) for s in specs}
-        self.blob_loss_weights: dict[str, float] = {
-            name: weight
-            for node in self.nodes
-            for name, weight in zip(top_names(node.layer.spec), node.loss_weights, strict=True)
-        }
+        self.bottom_names: dict[str, list[str]] = OrderedDict((s.name, s.bottom[:]) for s in specs)
+        self.top_names: dict[str, list[str]] = OrderedDict((s.name, top_names(s)) for s in specs)
+        self.blob_loss_weights = OrderedDict(
+            pair
+            for node in nodes
+            for pair in zip(top_names(node.layer.spec), node.loss_weights, strict=True)
+        )
 
     def forward(
         self,
@@ -128,29 +130,38 @@ class Net:
         self.run_backward(first, last)
         return {name: blob.diff for name, blob in wanted.items()}
 
-    def run_forward(self, first: int = 0, last: int | None = None) -> float:
-        """Runs layers by position, and returns their loss."""
-        loss = 0.0
-        with np.errstate(all="ignore"):  # NaN and ∞ flow on as values; a solver stops at them.
-            for node in self.nodes[first : None if last is None else last + 1]:
-                loss += node.forward()
-                if self.debug_info:
-                    self._tell(debug.after_forward(node))
-        return float(loss)
+    def forward_all(self, blobs: Iterable[str] | None = None, **inputs: ArrayLike) -> Arrays:
+        """`forward` on any number of items, a batch at a time. Returns copies."""
+        blobs, results = list(blobs or ()), Collector()
+        for batch in batches(inputs, self._named(list(inputs))):
+            results.add(self.forward(blobs, None, None, **batch.arrays), batch)
+        return results.joined()
 
-    def run_backward(self, first: int = 0, last: int | None = None) -> None:
-        with np.errstate(all="ignore"):
-            for node in reversed(self.nodes[first : None if last is None else last + 1]):
-                node.backward()
-                if self.debug_info:
-                    self._tell(debug.after_backward(node, self.blobs))
-            if self.debug_info:
-                self._tell([debug.parameter_norms(self.parameters)])
+    def forward_backward_all(
+        self,
+        blobs: Iterable[str] | None = None,
+        diffs: Iterable[str] | None = None,
+        **arrays: ArrayLike,
+    ) -> tuple[Arrays, Arrays]:
+        """`forward_all` with a `backward` for each batch. An output's array is its gradient."""
+        blobs, diffs = list(blobs or ()), list(diffs or ())
+        values, gradients = Collector(), Collector()
+        for batch in batches(arrays, self._named(list(arrays))):
+            inputs = {name: x for name, x in batch.arrays.items() if name in self.inputs}
+            outputs = {name: x for name, x in batch.arrays.items() if name not in inputs}
+            results = self.forward(blobs, None, None, **inputs)
+            gradients.add(self.backward(diffs, None, None, **outputs), batch)
+            values.add(results, batch)
+        return values.joined(), gradients.joined()
 
-    def reshape(self) -> None:
-        """Carries a change in the inputs' shapes through the net. `forward` does so too."""
-        for node in self.nodes:
-            node.reshape()
+    def set_input_arrays(self, data: ArrayLike, labels: ArrayLike) -> None:
+        """Gives the first MemoryData layer its items."""
+        layer = next((x for x in self.core_layers if isinstance(x, MemoryData)), None)
+        if layer is None:
+            raise NetError("set_input_arrays needs a net with a MemoryData layer")
+        layer.set_arrays(data, labels)
+
+    _set_input_arrays = set_input_arrays
 
     def clear_param_diffs(self) -> None:
         for parameter in self.parameters:
@@ -161,31 +172,27 @@ class Net:
 
         The files may be .caffemodel or HDF5, and later ones override earlier ones.
         """
-        return load_weights(self.layers, weights, complete=complete)
+        return load_weights(self.core_layers, weights, complete=complete)
 
     load_hdf5 = copy_from
 
     def share_with(self, other: "Net") -> None:
         """Uses `other`'s weights from now on, in the layers whose names match."""
-        share_weights(self.layers, other.layers)
+        share_weights(self.core_layers, other.core_layers)
 
     def save(self, path: StrPath, *, diffs: bool = False) -> None:
         """Writes a .caffemodel."""
-        save_weights(self.name, self.layers, path, diffs=diffs)
+        save_weights(self.name, self.core_layers, path, diffs=diffs)
 
     def save_hdf5(self, path: StrPath, *, diffs: bool = False) -> None:
-        save_hdf5_weights(self.layers, path, diffs=diffs)
-
-    def _tell(self, readings: Iterable[debug.Reading]) -> None:
-        for reading in readings if self.debug_listeners else ():
-            for listener in self.debug_listeners:
-                listener(reading)
+        save_hdf5_weights(self.core_layers, path, diffs=diffs)
 
     def _position(self, layer_name: str | None, default: int) -> int:
-        names = [layer.name for layer in self.layers] if layer_name is not None else []
-        if layer_name is not None and layer_name not in names:
+        if layer_name is None:
+            return default
+        if layer_name not in (names := self._layer_names):
             raise NetError(f"there is no layer '{layer_name}'{suggestion(layer_name, names)}")
-        return default if layer_name is None else names.index(layer_name)
+        return names.index(layer_name)
 
     def _named(self, names: Sequence[str]) -> dict[str, Blob]:
         for name in names:

@@ -26,7 +26,7 @@ class Node:
         self._backward_top = list(top)
         self._losses = [(blob, w) for blob, w in zip(top, loss_weights, strict=True) if w]
         self._weighted_shapes: list[Shape] = []
-        self._param_shapes: list[Shape] = []
+        self._param_shapes: list[Shape] | None = None
         self._shapes: list[Shape] = []
 
     def overwrite(self, index: int, writer: "Node", writer_index: int) -> None:
@@ -43,8 +43,8 @@ class Node:
             _check_count("bottom", len(self.bottom), self.layer.num_bottoms)
             _check_count("top", len(self.top), self.layer.num_tops)
             self.layer.setup(self.bottom, self.top)
-            self._param_shapes = _shapes(self.layer.blobs)
             self._reshape()
+            self._param_shapes = _shapes(self.layer.blobs)
         except CaffeError as error:
             raise located(error, self.layer) from None
         self._weigh_losses()
@@ -72,7 +72,8 @@ class Node:
     def backward(self) -> None:
         if self.needs_backward:
             try:
-                if self._shapes != _shapes(self.bottom, self.top, self.layer.blobs):
+                shapes = _shapes(self.bottom, self.top, self.layer.blobs)
+                if shapes != self._shapes and self.layer.has_fixed_shapes:
                     raise NetError("a blob has changed shape, so run forward before backward")
                 self.layer.backward(self._backward_top, self.propagate_down, self.bottom)
             except CaffeError as error:
@@ -85,7 +86,8 @@ class Node:
 
     def _reshape(self) -> None:
         """Kernels check no bounds: they rely on the shapes that are settled here."""
-        if (found := _shapes(self.layer.blobs)) != self._param_shapes:
+        found = _shapes(self.layer.blobs)
+        if found != self._param_shapes and self._param_shapes is not None:
             raise NetError(f"its blobs have shapes {found}, but it needs {self._param_shapes}")
         for i in self._hidden:
             self.bottom[i].reshape(*self.top[i].shape)

@@ -26,17 +26,18 @@ def time_layers(net: Net, iterations: int) -> list[LayerTime]:
     with np.errstate(all="ignore"):
         for _ in range(iterations):
             for node, time in timed:
-                start = _clock()
+                start = clock()
                 node.forward()
-                time.forward += (_clock() - start) / iterations
+                time.forward += (clock() - start) / iterations
             for node, time in reversed(timed):
-                start = _clock()
+                start = clock()
                 node.backward()
-                time.backward += (_clock() - start) / iterations
+                time.backward += (clock() - start) / iterations
     return [time for _, time in timed]
 
 
-def _clock() -> float:
+def clock() -> float:
+    """Seconds, once the device has done all that it was given."""
     if (ops := backends.current()).on_device:
         ops.xp.cuda.runtime.deviceSynchronize()
     return perf_counter()

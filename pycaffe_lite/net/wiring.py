@@ -1,5 +1,6 @@
 """Creates a net's layers and the blobs between them."""
 
+from collections import OrderedDict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,7 +18,7 @@ def connect(
 ) -> tuple[list[Node], dict[str, Blob]]:
     """Sets the layers up in order. `specs` already have their Splits."""
     nodes: list[Node] = []
-    blobs: dict[str, Blob] = {}
+    blobs: dict[str, Blob] = OrderedDict()
     writers: dict[str, tuple[Node, int]] = {}
     for spec in specs:
         bottom = [blobs[name] for name in spec.bottom]

@@ -16,16 +16,17 @@ for _file in descriptor_pb2.FileDescriptorSet.FromString(
     files("pycaffe_lite.schema").joinpath("caffe.binpb").read_bytes()
 ).file:
     POOL.Add(_file)
+    for _message in _file.message_type:
+        _class = message_factory.GetMessageClass(
+            POOL.FindMessageTypeByName(f"caffe.{_message.name}")
+        )
+        _class.__module__ = __name__  # Where pickle looks for it.
+        globals()[_message.name] = _class
 
 
 def __getattr__(name: str) -> Any:
-    try:
-        message_class = message_factory.GetMessageClass(POOL.FindMessageTypeByName(f"caffe.{name}"))
-    except KeyError:
-        raise AttributeError(f"Caffe's schema has no message named {name}") from None
-    message_class.__module__ = __name__  # Where pickle looks for it.
-    globals()[name] = message_class
-    return message_class
+    """It also tells type checkers that the names above exist."""
+    raise AttributeError(f"Caffe's schema has no message named {name}")
 
 
 def enum_name(message: Any, field: str) -> str:

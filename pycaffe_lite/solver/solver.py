@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from copy import copy
 from math import isfinite
 from pathlib import Path
 from time import perf_counter
@@ -9,10 +10,10 @@ from time import perf_counter
 from pycaffe_lite.core.random import set_random_seed
 from pycaffe_lite.errors import SolverError, locating
 from pycaffe_lite.files import StrPath, locate
+from pycaffe_lite.net import Net
 from pycaffe_lite.net.evaluation import Evaluation, read_outputs
 from pycaffe_lite.net.weights import LoadReport
 from pycaffe_lite.schema import messages as pb
-from pycaffe_lite.schema.text import read_solver
 from pycaffe_lite.solver import events
 from pycaffe_lite.solver.nets import build_nets
 from pycaffe_lite.solver.rates import Schedule
@@ -22,13 +23,11 @@ from pycaffe_lite.solver.update import Updater, check_update_settings
 COUNTS = ("iter_size", "average_loss")
 
 
-def get_solver(path: StrPath) -> "Solver":
-    """The solver that a prototxt describes."""
-    return Solver(read_solver(path), Path(path))
-
-
 class Solver:
     """Trains `net` as `param` says. Paths in `param` may be relative to `defined_in`."""
+
+    reporters: tuple[Callable[["Solver", events.Event], None], ...] = ()
+    """Listeners that are also given the solver. Set on the class, they hear every solver."""
 
     def __init__(self, param: pb.SolverParameter, defined_in: Path | None = None) -> None:
         self.param = param
@@ -48,6 +47,8 @@ class Solver:
         self.iter = 0
         """The number of finished updates."""
         self.listeners: list[Callable[[events.Event], None]] = []
+        self._on_start: list[Callable[[], object]] = []
+        self._on_gradients_ready: list[Callable[[], object]] = []
         self._updater = Updater(param, self.net.parameters)
         prefix, nets = snapshot_prefix(param, defined_in), [self.net, *self.test_nets]
         self._snapshots = Snapshots(param, prefix, nets, self._schedule, self._updater)
@@ -55,19 +56,34 @@ class Solver:
         self._last_display = (0, perf_counter())
         self._stop_requested = self._snapshot_requested = False
 
+    @property
+    def lr(self) -> float:
+        """The learning rate of the next update."""
+        return copy(self._schedule).advance(self.iter)
+
     def step(self, iterations: int) -> None:
         """Runs that many updates, with the tests and snapshots that fall due."""
-        p, end = self.param, self.iter + iterations
-        self._losses = deque(maxlen=p.average_loss)
-        self._last_display = (self.iter, perf_counter())
-        while self.iter < end and not self._stop_requested:
-            if self._due(p.test_interval) and (self.iter or p.test_initialization):
-                self.test_all()
-                if self._stop_requested:
-                    break
-            self._iterate()
-            if self._due(p.snapshot) or self._snapshot_requested:
-                self.snapshot()
+        self._run(iterations)
+        self._stop_requested = False
+
+    def apply_update(self) -> None:
+        """Makes one update from the gradients that the parameters now hold."""
+        for parameter, history in zip(self.net.parameters, self._updater.history, strict=False):
+            if parameter.blob.shape != history.shape:
+                raise SolverError(f"{parameter.owner}: its {history.shape} blob was reshaped")
+        self._updater.apply(self._schedule.advance(self.iter), self.iter)
+        self.iter += 1
+
+    def add_callback(
+        self, on_start: Callable[[], object], on_gradients_ready: Callable[[], object]
+    ) -> None:
+        """In each iteration, the first is called before the passes and the second after them."""
+        self._on_start.append(on_start)
+        self._on_gradients_ready.append(on_gradients_ready)
+
+    def share_weights(self, net: Net) -> None:
+        """Makes `net` use the weights that are being trained."""
+        net.share_with(self.net)
 
     def solve(self, resume_file: StrPath | None = None) -> None:
         """Trains up to `max_iter`, then takes the last snapshot and runs the last test."""
@@ -78,7 +94,7 @@ class Solver:
             self._snapshots.check_writable()
         self._emit(events.Started(self.iter))
         start = self.iter
-        self.step(p.max_iter - self.iter)
+        self._run(p.max_iter - self.iter)
         just_saved = self._due(p.snapshot) and self.iter > start
         if p.snapshot_after_train and not just_saved:
             self.snapshot()
@@ -111,16 +127,31 @@ class Solver:
         self.iter = self._snapshots.restore(state_file)
 
     def request_stop(self) -> None:
-        """Ends `solve` after this iteration. Safe in a signal handler or a listener."""
+        """Ends `step` or `solve` after this iteration. Safe in a signal handler or a listener."""
         self._stop_requested = True
 
     def request_snapshot(self) -> None:
         """Takes a snapshot after this iteration. Safe in a signal handler or a listener."""
         self._snapshot_requested = True
 
+    def _run(self, iterations: int) -> None:
+        p, end = self.param, self.iter + iterations
+        self._losses = deque(maxlen=p.average_loss)
+        self._last_display = (self.iter, perf_counter())
+        while self.iter < end and not self._stop_requested:
+            if self._due(p.test_interval) and (self.iter or p.test_initialization):
+                self.test_all()
+                if self._stop_requested:
+                    break
+            self._iterate()
+            if self._due(p.snapshot) or self._snapshot_requested:
+                self.snapshot()
+
     def _iterate(self) -> None:
         self.net.debug_info = self.param.debug_info and self._due(self.param.display)
         self.net.clear_param_diffs()
+        for callback in self._on_start:
+            callback()
         loss = 0.0
         for _ in range(self.param.iter_size):
             loss += self.net.run_forward() / self.param.iter_size
@@ -130,6 +161,8 @@ class Solver:
                 f"the loss is {loss} at iteration {self.iter}; "
                 "check the data, or try a lower base_lr or clip_gradients"
             )
+        for callback in self._on_gradients_ready:
+            callback()
         loss, rate = self._smoothed(loss), self._schedule.advance(self.iter)
         if self._due(self.param.display):
             (since, then), now = self._last_display, perf_counter()
@@ -156,6 +189,8 @@ class Solver:
         return interval > 0 and self.iter % interval == 0
 
     def _emit(self, event: events.Event) -> None:
+        for reporter in self.reporters:
+            reporter(self, event)
         for listener in self.listeners:
             listener(event)
 

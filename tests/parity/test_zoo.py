@@ -35,7 +35,7 @@ def check_each(check, pairs):
 def test_we_have_every_layer_type(real_caffe):
     (theirs,) = real_caffe.call(zoo_probes.layer_types, [{}])
     assert "Convolution" in theirs["types"]
-    assert set(theirs["types"].tolist()) - set(caffe.layer_type_list()) <= {"Python"}
+    assert set(theirs["types"].tolist()) <= set(caffe.layer_type_list())
 
 
 def upgraded_by_caffe(kind, zoo, real_caffe):

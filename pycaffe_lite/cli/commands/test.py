@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from pycaffe_lite.cli import options
-from pycaffe_lite.cli.log import log, output_lines
+from pycaffe_lite.logs import log, output_lines
 from pycaffe_lite.net.evaluation import Evaluation
 from pycaffe_lite.schema import messages as pb
 

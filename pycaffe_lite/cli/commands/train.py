@@ -4,14 +4,13 @@ import signal
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
 from pycaffe_lite.cli import options
-from pycaffe_lite.cli.log import log, log_event, log_net, log_reading
 from pycaffe_lite.cli.progress import progress_bar
 from pycaffe_lite.errors import DeviceError
 from pycaffe_lite.files import locate
+from pycaffe_lite.logs import log, log_event, log_net, log_reading
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.text import read_solver
 from pycaffe_lite.solver import Solver
@@ -65,7 +64,7 @@ def run(args: Namespace) -> None:
     if args.snapshot:
         log(f"Resuming from {args.snapshot}")
         solver.restore(args.snapshot)
-    solver.listeners.append(partial(log_event, solver))
+    solver.reporters = (log_event,)
     for net in (solver.net, *solver.test_nets):
         net.debug_listeners.append(log_reading)
     effects = {"SIGINT": args.sigint_effect, "SIGHUP": args.sighup_effect, "SIGTERM": "stop"}

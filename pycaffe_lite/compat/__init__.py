@@ -1,0 +1,1 @@
+"""What pycaffe has beyond nets and solvers."""

@@ -1,0 +1,83 @@
+"""Running a range of a net's layers, and telling those who watch."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from pycaffe_lite.core.blob import Blob
+from pycaffe_lite.net import debug
+from pycaffe_lite.net.node import Node
+from pycaffe_lite.net.parameters import Parameter
+
+Callback = Callable[[int], object]
+"""Is given a layer's position."""
+
+
+class Passes:
+    """The part of Net that runs it."""
+
+    parameters: list[Parameter]
+
+    def __init__(self, nodes: list[Node], blobs: dict[str, Blob], debug_info: bool) -> None:
+        self.nodes, self.blobs, self.debug_info = nodes, blobs, debug_info
+        self.debug_listeners: list[Callable[[debug.Reading], None]] = []
+        """Under `debug_info`, they hear how large the values and gradients of each layer are."""
+        self._callbacks: list[tuple[str, Callback]] = []
+
+    def run_forward(self, first: int = 0, last: int | None = None) -> float:
+        """Runs layers by position, and returns their loss."""
+        loss, watched = 0.0, self.debug_info or self._callbacks
+        with np.errstate(all="ignore"):  # NaN and ∞ flow on as values; a solver stops at them.
+            for node in self.nodes[first : None if last is None else last + 1]:
+                loss += self._watched_forward(node) if watched else node.forward()
+        return float(loss)
+
+    def run_backward(self, first: int = 0, last: int | None = None) -> None:
+        run = self._watched_backward if self.debug_info or self._callbacks else Node.backward
+        with np.errstate(all="ignore"):
+            for node in reversed(self.nodes[first : None if last is None else last + 1]):
+                run(node)
+            if self.debug_info:
+                self._tell([debug.parameter_norms(self.parameters)])
+
+    def reshape(self) -> None:
+        """Carries a change in the inputs' shapes through the net. `forward` does so too."""
+        for node in self.nodes:
+            node.reshape()
+
+    def before_forward(self, callback: Callback) -> None:
+        self._callbacks.append(("before_forward", callback))
+
+    def after_forward(self, callback: Callback) -> None:
+        self._callbacks.append(("after_forward", callback))
+
+    def before_backward(self, callback: Callback) -> None:
+        self._callbacks.append(("before_backward", callback))
+
+    def after_backward(self, callback: Callback) -> None:
+        self._callbacks.append(("after_backward", callback))
+
+    def _watched_forward(self, node: Node) -> float:
+        self._call("before_forward", node)
+        loss = node.forward()
+        if self.debug_info:
+            self._tell(debug.after_forward(node))
+        self._call("after_forward", node)
+        return loss
+
+    def _watched_backward(self, node: Node) -> None:
+        self._call("before_backward", node)
+        node.backward()
+        if self.debug_info:
+            self._tell(debug.after_backward(node, self.blobs))
+        self._call("after_backward", node)
+
+    def _call(self, moment: str, node: Node) -> None:
+        for wanted, callback in self._callbacks:
+            if wanted == moment:
+                callback(self.nodes.index(node))
+
+    def _tell(self, readings: Iterable[debug.Reading]) -> None:
+        for reading in readings if self.debug_listeners else ():
+            for listener in self.debug_listeners:
+                listener(reading)

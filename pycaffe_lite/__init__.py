@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 from pycaffe_lite.aliases import SUBMODULES, SubmoduleFinder, alias_as_caffe
 from pycaffe_lite.backends import set_cpu_backend, set_device, set_mode_cpu, set_mode_gpu
 from pycaffe_lite.backends.threads import get_num_threads, set_num_threads
-from pycaffe_lite.checking import check
 from pycaffe_lite.compat.process import (
     NCCL,
     Timer,
@@ -22,9 +21,7 @@ from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.core.layer import layer_type_list
 from pycaffe_lite.core.random import set_random_seed
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.export import export_onnx
 from pycaffe_lite.layers.python import Layer
-from pycaffe_lite.logs import init_log, log
 from pycaffe_lite.net import Net
 from pycaffe_lite.schema.messages import TEST, TRAIN
 from pycaffe_lite.solver import Solver, get_solver
@@ -36,14 +33,17 @@ from pycaffe_lite.solver.kinds import (
     RMSPropSolver,
     SGDSolver,
 )
-from pycaffe_lite.sparsity import measure_sparsity, recalibrate, shrink
 
 if TYPE_CHECKING:
     from pycaffe_lite import proto
+    from pycaffe_lite.checking import check
     from pycaffe_lite.compat import io
     from pycaffe_lite.compat.classifier import Classifier
     from pycaffe_lite.compat.detector import Detector
     from pycaffe_lite.compat.net_spec import NetSpec, layers, params, to_proto
+    from pycaffe_lite.export import export_onnx
+    from pycaffe_lite.logs import init_log, log
+    from pycaffe_lite.sparsity import measure_sparsity, recalibrate, shrink
 
 __version__ = "0.1.0"
 
@@ -97,9 +97,13 @@ __all__ = [
 ]
 
 _LOADED_ON_USE = {
-    "Classifier": "classifier",
-    "Detector": "detector",
-    **dict.fromkeys(("NetSpec", "layers", "params", "to_proto"), "net_spec"),
+    "checking": ("check",),
+    "compat.classifier": ("Classifier",),
+    "compat.detector": ("Detector",),
+    "compat.net_spec": ("NetSpec", "layers", "params", "to_proto"),
+    "export": ("export_onnx",),
+    "logs": ("init_log", "log"),
+    "sparsity": ("measure_sparsity", "recalibrate", "shrink"),
 }
 
 # `layers` has to be NetSpec's factory. `from pycaffe_lite.layers...` still finds the subpackage.
@@ -110,8 +114,9 @@ sys.meta_path.insert(0, SubmoduleFinder())
 def __getattr__(name: str) -> Any:
     if name in SUBMODULES:
         return import_module(SUBMODULES[name])
-    if name in _LOADED_ON_USE:
-        return getattr(import_module(SUBMODULES[_LOADED_ON_USE[name]]), name)
+    for module, names in _LOADED_ON_USE.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
 
 

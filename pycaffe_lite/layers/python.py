@@ -62,6 +62,9 @@ class Layer:
     def save_progress(self) -> None:
         """A snapshot keeps nothing of a Python layer but its blobs."""
 
+    def __repr__(self) -> str:
+        return f"<Python layer {self.__class__.__name__} {getattr(self, 'name', '')!r}>"
+
 
 @core.register("Python")
 class Python(core.Layer):

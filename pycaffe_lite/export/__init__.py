@@ -1,20 +1,17 @@
 """Export to ONNX."""
 
-from typing import TYPE_CHECKING
+import pycaffe_lite.export.lowerings  # noqa: F401 (before a user's own, which may replace them)
+from pycaffe_lite.export.exporter import ExportReport, export_files, export_onnx
+from pycaffe_lite.export.graph import Graph, Value
+from pycaffe_lite.export.registry import compares, lowers, samples
 
-from pycaffe_lite.files import StrPath
-from pycaffe_lite.net import Net
-
-if TYPE_CHECKING:
-    from pycaffe_lite.export.exporter import ExportReport
-
-
-def export_onnx(net: Net, path: StrPath) -> "ExportReport":
-    """Writes the net's inference graph, once ONNX Runtime has reproduced the net with it.
-
-    BatchNorm is frozen, Dropout is dropped, and data and loss layers give way to inputs and
-    outputs. `net` is left as it was.
-    """
-    from pycaffe_lite.export.exporter import export  # ONNX is slow to import.
-
-    return export(net, path)
+__all__ = [
+    "ExportReport",
+    "Graph",
+    "Value",
+    "compares",
+    "export_files",
+    "export_onnx",
+    "lowers",
+    "samples",
+]

@@ -1,26 +1,21 @@
 """The steps of an export: strip the net, lower its layers, check the result, save it."""
 
+import os
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Unpack
 
-import numpy as np
-import onnx
-from google.protobuf import text_format
-
-import pycaffe_lite.export.lowerings  # noqa: F401 (registers them)
-from pycaffe_lite.backends.arrays import Shape
-from pycaffe_lite.errors import ExportError, NetError, locating
-from pycaffe_lite.export.graph import Graph, Value
-from pycaffe_lite.export.model import Dims, to_model
-from pycaffe_lite.export.registry import LOWERINGS
-from pycaffe_lite.export.verify import errors_against
-from pycaffe_lite.files import MAX_FILE_BYTES, StrPath, write_bytes
+from pycaffe_lite.errors import ExportError
+from pycaffe_lite.export import refusals
+from pycaffe_lite.export.axes import plan_axes
+from pycaffe_lite.export.graph import Dims
+from pycaffe_lite.export.options import Options
+from pycaffe_lite.export.preprocessing import plan_preprocessing, training_transforms
+from pycaffe_lite.export.stripping import Stripped, read_definition, strip
+from pycaffe_lite.export.translation import translate
+from pycaffe_lite.files import StrPath, refuse_overwriting, write_bytes
 from pycaffe_lite.net import Net
-from pycaffe_lite.net.deploy import TOLERANCE, deploy_copy
-
-_TRIAL_BATCHES = (1, 3)
-
-Shapes = dict[str, Shape]
 
 
 @dataclass(frozen=True)
@@ -31,114 +26,64 @@ class ExportReport:
     error: float
     """The largest relative difference between ONNX Runtime and the net."""
     preprocessing: dict[str, str]
-    """For each input that a data layer transformed, what callers must now do themselves."""
+    """For each input that a data layer transformed, that layer's `transform_param`."""
+    built_in: dict[str, str]
+    """For each input that the graph preprocesses, how."""
 
 
-def export(source: Net, path: StrPath) -> ExportReport:
-    net, outputs = deploy_copy(source)
-    _check_exportable(net)
-    trials, dims = _plan_batches(net)
-    graph, inputs, blobs = _lower(net, outputs, dims)
-    if not set(inputs).isdisjoint(outputs):
-        raise ExportError("an input is changed in place and is also an output; rename that top")
-    declared = {name: (value, dims[name]) for name, value in inputs.items()}
+def export_onnx(net: Net, path: StrPath, **options: Unpack[Options]) -> ExportReport:
+    """Writes the net's inference graph, once ONNX Runtime has reproduced the net with it.
 
-    def model_with(names: list[str]) -> onnx.ModelProto:
-        return to_model(graph, net.name, declared, {n: (blobs[n], dims[n]) for n in names}, blobs)
-
-    model, preprocessing = model_with(outputs), _preprocessing(source, net)
-    onnx.helper.set_model_props(
-        model, {f"transform_param:{n}": p for n, p in preprocessing.items()}
-    )
-    try:
-        onnx.checker.check_model(model, full_check=True)
-    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
-        raise ExportError(f"the export is not valid ONNX: {error}") from error
-    worst = max(errors_against(net, model, outputs, trials).values())
-    if worst > TOLERANCE:
-        inner = [name for name in blobs if name not in inputs]
-        culprit = _first_to_differ(net, errors_against(net, model_with(inner), inner, trials))
-        raise ExportError(f"the export differs from the net by {worst:.2g}{culprit}")
-    write_bytes(path, model.SerializeToString())
-    takes, gives = ({name: dims[name] for name in names} for names in (net.inputs, outputs))
-    return ExportReport(Path(path), takes, gives, worst, preprocessing)
+    BatchNorm is frozen, Dropout is dropped, and data and loss layers give way to inputs and
+    outputs. `net` is left as it was.
+    """
+    refuse_overwriting(path, [net.defined_in] if net.defined_in else [])
+    shapes = {name: blob.shape for name, blob in net.blobs.items()}
+    stripped = strip(net.spec, net.defined_in, shapes, options)
+    stripped.borrow_weights(net)
+    refusals.refuse_blank_weights(stripped.net)
+    return _export(stripped, path, options)
 
 
-def _check_exportable(net: Net) -> None:
-    if missing := [str(layer) for layer in net.layers[1:] if layer.type not in LOWERINGS]:
-        raise ExportError(f"there is no ONNX form for {', '.join(missing)}")
-    if 4 * sum(parameter.blob.count for parameter in net.parameters) > MAX_FILE_BYTES:
-        raise ExportError("the weights exceed the 2 GB that an ONNX file holds")
-    for parameter in net.parameters:
-        if not np.isfinite(parameter.blob.values.read_on_host()).all():
-            raise ExportError(f"{parameter.owner} has weights that are not finite")
+def export_files(
+    model: StrPath,
+    weights: StrPath | Sequence[StrPath],
+    path: StrPath,
+    *,
+    level: int | None = None,
+    stages: Iterable[str] = (),
+    **options: Unpack[Options],
+) -> ExportReport:
+    """As `export_onnx`, but only the layers that the outputs need have to be able to run."""
+    files = [weights] if isinstance(weights, str | os.PathLike) else list(weights)
+    refuse_overwriting(path, [model, *files])
+    stripped = strip(read_definition(model, level, stages), Path(model), {}, options)
+    stripped.net.copy_from(*files, complete=True)
+    return _export(stripped, path, options)
 
 
-def _plan_batches(net: Net) -> tuple[list[Shapes], dict[str, Dims]]:
-    """Input shapes to try, and every blob's axes. The batch is dynamic if the net allows that."""
-    own = {name: net.blobs[name].shape for name in net.inputs}
-    batch = own[net.inputs[0]][:1]
-    trials = [
-        {
-            name: (n, *shape[1:]) if batch and shape[:1] == batch else shape
-            for name, shape in own.items()
-        }
-        for n in _TRIAL_BATCHES
-    ]
-    try:
-        small, large = (_reshaped(net, shapes) for shapes in trials)
-    except NetError:
-        return [own], dict(_reshaped(net, own))
-    return trials, {
-        name: tuple(a if a == b else "batch" for a, b in zip(shape, large[name], strict=True))
-        for name, shape in small.items()
-    }
+def _export(stripped: Stripped, path: StrPath, options: Options) -> ExportReport:
+    # ONNX and its runtime are slow to import.
+    from pycaffe_lite.export.model import to_model
+    from pycaffe_lite.export.verify import Check
 
+    if unknown := options.keys() - Options.__optional_keys__:
+        raise ExportError(f"there is no option {', '.join(sorted(unknown))}")
+    net = stripped.net
+    refusals.refuse_unusable(net, stripped.outputs)
+    preprocessing = plan_preprocessing(stripped, options, path)
+    trials, dims = plan_axes(net, dynamic_size=options.get("dynamic", False))
+    translation = translate(net, stripped.outputs, dims, preprocessing)
 
-def _reshaped(net: Net, inputs: Shapes) -> Shapes:
-    for name, shape in inputs.items():
-        net.blobs[name].reshape(*shape)
-    net.reshape()
-    return {name: blob.shape for name, blob in net.blobs.items()}
-
-
-def _lower(
-    net: Net, outputs: list[str], dims: dict[str, Dims]
-) -> tuple[Graph, dict[str, Value], dict[str, Value]]:
-    """The graph, its inputs, and the last value of each blob that folding has spared."""
-    graph, inputs = Graph(), {name: Value(name) for name in net.inputs}
-    blobs = dict(inputs)
-    for layer in net.layers[1:]:
-        graph.scope, spec = layer.name, layer.spec
-        graph.top_shapes = [net.blobs[name].shape for name in spec.top]
-        for name in spec.bottom:
-            blobs[name].shape = net.blobs[name].shape
-            blobs[name].dynamic = frozenset(
-                i for i, n in enumerate(dims[name]) if isinstance(n, str)
-            )
-            if name in outputs and name not in spec.top:
-                blobs[name].affine = None
-        with locating(layer):
-            tops = LOWERINGS[layer.type](graph, layer, *(blobs[name] for name in spec.bottom))
-        tops = [tops] if isinstance(tops, Value) else tops
-        if (
-            tops and tops[0].affine and tops[0] is blobs[spec.bottom[0]]
-        ):  # Folded, or open to folding.
-            del blobs[spec.bottom[0]]
-        blobs.update(zip(spec.top, tops, strict=True))
-    return graph, inputs, blobs
-
-
-def _first_to_differ(net: Net, errors: dict[str, float]) -> str:
-    last_writers = {name: layer for layer in net.layers for name in layer.spec.top}
-    wrong = [last_writers[name] for name, error in errors.items() if error > TOLERANCE]
-    return f", starting at {min(wrong, key=net.layers.index)}" if wrong else ""
-
-
-def _preprocessing(source: Net, net: Net) -> dict[str, str]:
-    return {
-        layer.spec.top[0]: text_format.MessageToString(layer.spec.transform_param, as_one_line=True)
-        for layer in source.layers
-        if not layer.spec.bottom and layer.spec.transform_param.ListFields()
-        if layer.spec.top[0] in net.inputs
-    }
+    trained_with = training_transforms(stripped)
+    built_in = {name: str(steps) for name, steps in preprocessing.items()}
+    metadata = {f"transform_param:{name}": text for name, text in trained_with.items()}
+    metadata |= {f"built_in:{name}": text for name, text in built_in.items()}
+    inputs = {name: (value, dims[name]) for name, value in translation.inputs.items()}
+    outputs = {name: (translation.blobs[name], dims[name]) for name in stripped.outputs}
+    model = to_model(translation.graph, net.name, inputs, outputs, translation.blobs, metadata)
+    model.validate()
+    error = Check(net, model, translation, preprocessing, trials).run()
+    write_bytes(path, model.content)
+    takes, gives = ({name: dims[name] for name in ports} for ports in (inputs, outputs))
+    return ExportReport(Path(path), takes, gives, error, trained_with, built_in)

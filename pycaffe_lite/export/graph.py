@@ -10,6 +10,9 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from pycaffe_lite.backends.arrays import Shape
 from pycaffe_lite.core.blob import Blob
 
+Dims = tuple[int | str, ...]
+"""A shape in which dynamic axes have names."""
+
 END = 2**31 - 1
 """As the stop of a slice, the end of any axis."""
 

@@ -1,24 +1,50 @@
 """Turns a graph into an ONNX model."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from pycaffe_lite.export.graph import Body, Graph, Node, Value
+from pycaffe_lite.errors import ExportError
+from pycaffe_lite.export.graph import Body, Dims, Graph, Node, Value
+from pycaffe_lite.files import MAX_FILE_BYTES
 
 OPSET, IR_VERSION = 17, 8
+_MAX_BYTES = MAX_FILE_BYTES - 2**20  # The rest is for the weights' names.
 
-Dims = tuple[int | str, ...]
-"""A shape in which dynamic axes have names."""
 Ports = Mapping[str, tuple[Value, Dims | None]]
 
 
+class Model(NamedTuple):
+    content: bytes
+    outputs: list[str]
+    names: dict[Value, str]
+    """Of every tensor in it."""
+
+    def showing(self, values: Iterable[Value]) -> bytes:
+        """The content with more outputs. Protobuf merges messages that are joined."""
+        extra = dict.fromkeys(self.names[value] for value in values)
+        ports = [_tensor(name, None) for name in extra if name not in self.outputs]
+        addition: bytes = onnx.ModelProto(graph=onnx.GraphProto(output=ports)).SerializeToString()
+        return self.content + addition
+
+    def validate(self) -> None:
+        try:
+            onnx.checker.check_model(self.content, full_check=True)
+        except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+            raise ExportError(f"the export is not valid ONNX: {error}") from error
+
+
 def to_model(
-    graph: Graph, title: str, inputs: Ports, outputs: Ports, blobs: Mapping[str, Value]
-) -> onnx.ModelProto:
+    graph: Graph,
+    title: str,
+    inputs: Ports,
+    outputs: Ports,
+    blobs: Mapping[str, Value],
+    metadata: Mapping[str, str],
+) -> Model:
     """Inputs and outputs get their names; other tensors get their blob's where they can."""
     nodes, names, results = list(graph.nodes), _Names(), {}
     for blob, (value, _) in inputs.items():
@@ -41,12 +67,17 @@ def to_model(
     model = helper.make_model(
         proto, opset_imports=opsets, ir_version=IR_VERSION, producer_name="pycaffe-lite"
     )
+    helper.set_model_props(model, dict(metadata))
+    constants = {v: v.constant for v in _read_by(nodes) if v.constant is not None}
+    if 4 * sum(array.size for array in constants.values()) + model.ByteSize() > _MAX_BYTES:
+        raise ExportError("the weights exceed the 2 GB that an ONNX file holds")
     # One at a time and into the finished model, since each step above copies all that it is given.
-    for value in dict.fromkeys(_read_by(nodes)):
-        if (array := value.constant) is not None:
-            array = array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array
-            model.graph.initializer.append(numpy_helper.from_array(array, names.give(value)))
-    return model
+    for value, array in constants.items():
+        array = array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array
+        model.graph.initializer.append(numpy_helper.from_array(array, names.give(value)))
+    made = (value for node in nodes for value in node.outputs)
+    present = {v: names.give(v) for v in (*made, *constants, *(v for v, _ in inputs.values()))}
+    return Model(model.SerializeToString(), list(outputs), present)
 
 
 class _Names:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
+from pycaffe_lite.schema import messages as pb
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -14,6 +16,12 @@ class Varying(NamedTuple):
 LOWERINGS: dict[str, Callable[..., Any]] = {}
 SAMPLERS: dict[tuple[str, int], Callable[..., Any]] = {}
 VARYING: dict[str, Varying] = {}
+
+
+def kind_of(spec: pb.LayerParameter) -> str:
+    """What a layer is registered under: its type or, for a Python layer, `module.Class`."""
+    p = spec.python_param
+    return f"{p.module}.{p.layer}" if spec.type == "Python" else str(spec.type)
 
 
 def lowers(*type_names: str) -> Callable[[Function], Function]:
@@ -34,7 +42,7 @@ def samples(type_name: str, bottom: int) -> Callable[[Function], Function]:
     """Registers `sampler(layer, shapes, random)`, for a bottom that takes only certain values.
 
     It gets the shapes of all the bottoms and a NumPy Generator, and returns an array for its own.
-    The check uses it when that bottom is an input of the net, and when it runs the layer alone.
+    The check uses it for the inputs that reach that bottom unchanged, and to run the layer alone.
     """
 
     def add(sampler: Function) -> Function:
@@ -57,3 +65,13 @@ def compares(type_name: str, axis: int) -> Callable[[Function], Function]:
         return compare
 
     return add
+
+
+def samplers_of(spec: pb.LayerParameter) -> dict[int, Callable[..., Any]]:
+    """By the index of the bottom."""
+    count, kind = len(spec.bottom), kind_of(spec)
+    return {
+        index % count: sampler
+        for (type_name, index), sampler in SAMPLERS.items()
+        if type_name == kind and index < count
+    }

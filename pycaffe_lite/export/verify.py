@@ -1,50 +1,206 @@
 """Runs an export in ONNX Runtime beside the net that it came from."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import onnx
 import onnxruntime
 
-from pycaffe_lite.backends.arrays import Shape
-from pycaffe_lite.errors import ExportError
+from pycaffe_lite.backends.arrays import Array
+from pycaffe_lite.errors import ExportError, NetError
+from pycaffe_lite.export.axes import Shapes, reshaped
+from pycaffe_lite.export.graph import Graph, Value
+from pycaffe_lite.export.model import Model, to_model
+from pycaffe_lite.export.preprocessing import Preprocessing
+from pycaffe_lite.export.registry import VARYING, kind_of
+from pycaffe_lite.export.sampling import DRAWS, Draw, sample_bottoms, sample_inputs
+from pycaffe_lite.export.translation import Checkpoint, Translation, lower
+from pycaffe_lite.layers.recurrent import Recurrent
 from pycaffe_lite.net import Net
-from pycaffe_lite.net.deploy import relative_error
+from pycaffe_lite.net.deploy import TOLERANCE, largest_difference
+from pycaffe_lite.net.node import Node
 
-_ERRORS_ONLY = 3
+_FATAL_ONLY = 4  # Errors arrive as exceptions.
 
 
-def open_session(model: bytes | str) -> Any:
+def open_session(model: bytes | str, *, optimize: bool = True) -> Any:
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = _ERRORS_ONLY
+    options.log_severity_level = _FATAL_ONLY
+    options.enable_cpu_mem_arena = False  # It would keep the memory of every size that has run.
+    if not optimize:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def errors_against(
-    net: Net, model: onnx.ModelProto, blobs: Sequence[str], trials: Sequence[Mapping[str, Shape]]
-) -> dict[str, float]:
-    """The worst error in each of `blobs`, the model's outputs, on random inputs of those shapes."""
-    random = np.random.default_rng(0)
-    feeds = [
-        {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
-        for shapes in trials
-    ]
-    try:
-        session = open_session(model.SerializeToString())
-        results = [session.run(None, feed) for feed in feeds]
-    except Exception as error:  # ONNX Runtime's exceptions have no base of their own.
-        raise ExportError(f"ONNX Runtime cannot run the export: {error}") from error
+class _InconclusiveError(ExportError):
+    """These inputs show neither that the export is right nor that it is wrong. Others may."""
 
-    worst = dict.fromkeys(blobs, 0.0)
-    for feed, result in zip(feeds, results, strict=True):
+
+@contextmanager
+def _in_runtime() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # ONNX Runtime's exceptions have no base of their own.
+        raise _InconclusiveError(f"ONNX Runtime cannot run the export: {error}") from error
+
+
+@dataclass
+class _Tally:
+    """One tensor, over all the trials."""
+
+    difference: float = 0
+    largest: float = 0
+    count: int = 0
+
+    def error(self, unit: float) -> float:
+        return self.difference / max(self.largest, unit, float(np.finfo(np.float32).tiny))
+
+
+_Tallies = Mapping[Checkpoint, _Tally]
+
+
+@dataclass
+class Check:
+    """Compares every layer alone, and then the whole graph as runtimes optimize it.
+
+    Wherever a tensor is compared, the net goes on with the graph's values. So an error shows at
+    its own layer, a saturated Softmax hides none, and a near tie in an ArgMax is not one.
+    """
+
+    net: Net
+    model: Model
+    translation: Translation
+    preprocessing: Mapping[str, Preprocessing]
+    trials: Sequence[Shapes]
+    random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+
+    def run(self) -> float:
+        """Returns the worst relative error."""
+        reasons = []
+        for draw in DRAWS[::-1] if self.preprocessing else DRAWS:
+            try:
+                return self._run_on(draw)
+            except _InconclusiveError as reason:
+                reasons.append(str(reason))
+        raise ExportError(reasons[0])
+
+    def _run_on(self, draw: Draw) -> float:
+        feeds = []
+        for shapes in self.trials:
+            reshaped(self.net, shapes)
+            feeds.append(sample_inputs(self.net, shapes, draw, self.random))
+        every = [point for point in self.translation.checkpoints if point.value in self.model.names]
+        varying = [point for point in every if kind_of(point.node.layer.spec) in VARYING]
+        outputs = {self.translation.blobs[name]: name for name in self.model.outputs}
+
+        tallies = {point: _Tally() for point in every}
+        try:
+            self._compare(tallies, feeds, optimize=False)
+        finally:  # A layer that differs is the cause of whatever else went wrong after it.
+            worst = _worst(tallies, ExportError)
+        _refuse_nothing(tallies, outputs, varying)
+        for node in dict.fromkeys(point.node for point in varying):
+            worst = max(worst, self._compare_listing(node))
+        ends = self.translation.graph.watched.union(outputs, *(point.bottoms for point in varying))
+        tallies = {point: _Tally() for point in every if point.value in ends}
+        self._compare(tallies, feeds, optimize=True)
+        return max(worst, _worst(tallies, _InconclusiveError))
+
+    def _compare(
+        self, tallies: _Tallies, feeds: Sequence[dict[str, Array]], *, optimize: bool
+    ) -> None:
+        names = {point.value: self.model.names[point.value] for point in tallies}
+        at_node = defaultdict(list)
+        for point in tallies:
+            at_node[point.node].append(point)
+        with _in_runtime():
+            session = open_session(self.model.showing(names), optimize=optimize)
+        for feed in feeds:
+            with _in_runtime():
+                found = dict(zip(names, session.run(list(names.values()), feed), strict=True))
+            for node in self._forward(feed):
+                for point in at_node[node]:
+                    _add(tallies[point], node, point.top, found[point.value])
+                if any(tallies[point].difference == np.inf for point in at_node[node]):
+                    return  # The net cannot go on with the graph's values.
+            del found
+
+    def _forward(self, feed: Mapping[str, Array]) -> Iterator[Node]:
         for name, values in feed.items():
-            net.blobs[name].reshape(*values.shape)
-            net.blobs[name].values.assign(values)
-        net.run_forward()
-        for name, found in zip(blobs, result, strict=True):
-            expected = net.blobs[name].values.read_on_host()
-            if not np.isfinite(expected).all():
-                raise ExportError(f"the net's own '{name}' is not finite; check its weights")
-            worst[name] = max(worst[name], relative_error(found, expected))
-    return worst
+            steps, blob = self.preprocessing.get(name), self.net.blobs[name]
+            blob.reshape(*values.shape)
+            blob.values.assign(steps.apply(values) if steps else values)
+        for index, node in enumerate(self.net.nodes):
+            if isinstance(node.layer, Recurrent):  # A graph keeps no state between runs.
+                node.reshape()
+                node.layer.carried.values.write().fill(0)
+            try:
+                self.net.run_forward(index, index)
+            except NetError as error:
+                raise _InconclusiveError(f"the net cannot run on random input: {error}") from None
+            yield node
+
+    def _compare_listing(self, node: Node) -> float:
+        """Noise seldom holds a face, so a layer that lists things gets bottoms made for it."""
+        arrays = {i: blob.values.read_on_host().copy() for i, blob in enumerate(node.bottom)}
+        arrays.update(sample_bottoms(node, self.random))
+        graph, bottoms = Graph(), [Value(f"bottom{i}", x.shape) for i, x in arrays.items()]
+        inputs = {x.hint: (x, x.shape) for x in bottoms}
+        outputs = {f"top{i}": (y, None) for i, y in enumerate(lower(graph, node, bottoms))}
+        with _in_runtime():
+            session = open_session(to_model(graph, "", inputs, outputs, {}, {}).content)
+            results = session.run(None, dict(zip(inputs, arrays.values(), strict=True)))
+        for blob, values in zip(node.bottom, arrays.values(), strict=True):
+            blob.values.assign(values)
+        node.forward()
+        tally = _Tally()
+        for index, found in enumerate(results):
+            _add(tally, node, index, found)
+        if not tally.count:
+            raise _InconclusiveError(f"{node.layer} lists nothing, so there is nothing to compare")
+        return _worst({Checkpoint(Value(""), node, 0, [node.layer], []): tally}, ExportError)
+
+
+def _add(tally: _Tally, node: Node, index: int, found: Array) -> None:
+    """Compares a top with the graph's, and then gives it the graph's values."""
+    layer, top = node.layer, node.top[index]
+    expected = top.values.read_on_host()
+    largest = float(np.abs(expected).max(initial=0))
+    if not np.isfinite(largest):
+        raise _InconclusiveError(f"on random input, {layer} gives values that are not finite")
+    if varying := VARYING.get(kind_of(layer.spec)):
+        if (difference := varying.compare(layer, found, expected)) is None:
+            return
+        largest = 1  # That difference is relative already.
+    else:
+        difference = largest_difference(found, expected)
+    tally.difference = max(tally.difference, difference if np.isfinite(difference) else np.inf)
+    tally.largest, tally.count = max(tally.largest, largest), tally.count + expected.size
+    top.reshape(*found.shape)
+    top.values.assign(found)
+
+
+def _worst(tallies: _Tallies, mismatch: type[ExportError]) -> float:
+    errors = {point: tally.error(point.value.unit) for point, tally in tallies.items()}
+    for point, error in errors.items():
+        if error > TOLERANCE:
+            layers = " folded with ".join(map(str, point.layers))
+            raise mismatch(f"the export differs from the net by {error:.2g}, starting at {layers}")
+    return max(errors.values())
+
+
+def _refuse_nothing(
+    tallies: _Tallies, outputs: Mapping[Value, str], listed: list[Checkpoint]
+) -> None:
+    """An output may be all 0, as a Threshold's can be, if its layer had something to work on."""
+    alive = {point.value for point, tally in tallies.items() if tally.largest}
+    for point, tally in tallies.items():
+        worked = tally.count and alive.intersection([point.value, *point.bottoms])
+        if point.value in outputs and point not in listed and not worked:
+            raise _InconclusiveError(
+                f"on random input, '{outputs[point.value]}' is empty or all 0, so there is "
+                "nothing to compare; check the net's weights"
+            )

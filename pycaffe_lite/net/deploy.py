@@ -1,12 +1,15 @@
 """The part of a net that inference needs, and the test that a rewritten net must pass."""
 
-from collections.abc import Iterator
-from typing import Any
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pycaffe_lite.core.layer import layer_class
+from pycaffe_lite.backends.arrays import Shape
+from pycaffe_lite.core.layer import layer_class, layer_type_list
 from pycaffe_lite.errors import NetError
 from pycaffe_lite.net.filtering import active_layers
 from pycaffe_lite.net.net import Net
@@ -19,58 +22,130 @@ TOLERANCE = 1e-4
 
 def relative_error(found: NDArray[Any], expected: NDArray[Any]) -> float:
     """The largest difference, relative to the largest expected value."""
-    if found.shape != expected.shape or not np.isfinite(found - expected).all():
+    scale = max(float(np.abs(expected).max(initial=0)), float(np.finfo(np.float32).tiny))
+    return largest_difference(found, expected) / scale
+
+
+def largest_difference(found: NDArray[Any], expected: NDArray[Any]) -> float:
+    if found.shape != expected.shape:
         return np.inf
-    scale = max(float(np.abs(expected).max()), float(np.finfo(np.float32).tiny))
-    return float(np.abs(found - expected).max()) / scale
+    with np.errstate(all="ignore"):
+        largest = float(np.abs(found - expected).max(initial=0))
+    return largest if np.isfinite(largest) else np.inf
+
+
+class Inference(NamedTuple):
+    """A definition without its losses."""
+
+    sources: list[pb.LayerParameter]
+    layers: list[pb.LayerParameter]
+    outputs: list[str]
 
 
 def deploy_copy(net: Net) -> tuple[Net, list[str]]:
     """A TEST net on the same weights, with inputs for data and no losses; and its outputs."""
-    specs = active_layers(net.spec)
-    sources = [name for spec in specs if _is_source(spec) for name in spec.top]
-    layers = [
-        _for_inference(spec) for spec in specs if not _is_source(spec) and not is_scorer(spec)
-    ]
-    predictions = _predictions([spec for spec in specs if is_scorer(spec)], layers, set(net.blobs))
-
-    computed = {name for layer in layers for name in layer.top}
-    outputs = sorted(computed & {*unread_tops(layers), *predictions})
-    if not outputs:
-        raise NetError("the net computes nothing but losses and accuracies")
-    read = {name for layer in layers for name in layer.bottom}
-    inputs = pb.LayerParameter(name="input", type="Input", top=[n for n in sources if n in read])
-    for name in inputs.top:
-        if not net.blobs[name].count:
-            raise NetError(f"input '{name}' has no shape")
-        inputs.input_param.shape.add().dim.extend(net.blobs[name].shape)
-
-    deploy = Net.from_spec(pb.NetParameter(name=net.name, layer=[inputs, *layers]), net.defined_in)
+    sources, layers, outputs = for_inference(net.spec)
+    freeze_statistics(layers)
+    shapes = {name: net.blobs[name].shape for name in inputs_of(sources, layers)}
+    deploy = on_inputs(net.name, shapes, layers, net.defined_in)
     deploy.share_with(net)
     return deploy, outputs
 
 
-def _is_source(spec: pb.LayerParameter) -> bool:
+def for_inference(spec: pb.NetParameter) -> Inference:
+    specs = active_layers(spec)
+    sources, layers, scorers = [], [], []
+    scores: set[str] = set()
+    for each in specs:
+        if is_scorer(each):
+            scorers.append(each)
+            scores.update(each.top)
+        elif scores.intersection(each.bottom):
+            scores.update(each.top)
+        elif is_source(each):
+            sources.append(each)
+        else:
+            layers.append(_without_training(each))
+    judged = {name for scorer in scorers for name in scorer.bottom}
+    taken = {name for each in specs for name in each.top}
+    predictions = _predictions(scorers, sources, layers, taken)
+    computed = {name for layer in layers for name in layer.top}
+    outputs = sorted(computed & (set(unread_tops(layers)) - judged | predictions))
+    if not outputs:
+        raise NetError("the net computes nothing but losses and accuracies")
+    return Inference(sources, layers, outputs)
+
+
+def inputs_of(
+    sources: Sequence[pb.LayerParameter], layers: Sequence[pb.LayerParameter]
+) -> list[str]:
+    read = {name for layer in layers for name in layer.bottom}
+    return [name for source in sources for name in source.top if name in read]
+
+
+def on_inputs(
+    name: str,
+    shapes: Mapping[str, Shape],
+    layers: Sequence[pb.LayerParameter],
+    defined_in: Path | None,
+) -> Net:
+    """A TEST net of an Input layer with those tops, and then `layers`."""
+    if not shapes:
+        raise NetError("the net's outputs depend on no input")
+    inputs = pb.LayerParameter(name="input", type="Input", top=shapes)
+    for top, shape in shapes.items():
+        if 0 in shape:
+            raise NetError(f"input '{top}' has no shape")
+        inputs.input_param.shape.add().dim.extend(shape)
+    return Net.from_spec(pb.NetParameter(name=name, layer=[inputs, *layers]), defined_in)
+
+
+def freeze_statistics(layers: Sequence[pb.LayerParameter]) -> None:
+    for spec in layers:
+        if spec.type == "BatchNorm":
+            spec.batch_norm_param.use_global_stats = True
+
+
+def is_source(spec: pb.LayerParameter) -> bool:
     return not spec.bottom and spec.type != "Parameter"
 
 
 def is_scorer(spec: pb.LayerParameter) -> bool:
+    """A user's or a fork's layer is known for one by its loss weight or by its type's name."""
+    if spec.type == "Python" or spec.type not in layer_type_list():
+        kind = spec.python_param.layer or spec.type
+        return any(spec.loss_weight) or bool(re.search("(Loss|Accuracy)(Layer)?$", kind))
     return layer_class(spec).is_loss or spec.type in ("Accuracy", "HDF5Output")
 
 
 def _predictions(
-    scorers: list[pb.LayerParameter], layers: list[pb.LayerParameter], taken: set[str]
-) -> list[str]:
+    scorers: list[pb.LayerParameter],
+    sources: list[pb.LayerParameter],
+    layers: list[pb.LayerParameter],
+    taken: set[str],
+) -> set[str]:
     """What the scorers judged. Adds to `layers` the Softmax that a SoftmaxWithLoss implies."""
     softmaxes = {layer.bottom[0]: layer.top[0] for layer in layers if layer.type == "Softmax"}
     for loss in scorers:
-        scores = loss.bottom[0]
-        if loss.type == "SoftmaxWithLoss" and scores not in softmaxes:
+        if loss.type == "SoftmaxWithLoss" and loss.bottom and loss.bottom[0] not in softmaxes:
+            scores = loss.bottom[0]
             name = softmaxes[scores] = next(n for n in _probability_names(scores) if n not in taken)
             taken.add(name)
             layers.append(pb.LayerParameter(name=name, type="Softmax", bottom=[scores], top=[name]))
             layers[-1].softmax_param.CopyFrom(loss.softmax_param)
-    return [softmaxes.get(scorer.bottom[0], scorer.bottom[0]) for scorer in scorers]
+    # A scorer's later bottoms are targets, unless layers made them from the same inputs as the
+    # first, as in a siamese net, or its first bottom is itself an input.
+    origins = {name: {name} for source in sources for name in source.top}
+    inputs = set(origins)
+    for layer in layers:
+        read = {origin for name in layer.bottom for origin in origins.get(name, ())}
+        origins.update(dict.fromkeys(layer.top, read))
+    return {
+        softmaxes.get(name, name)
+        for first, *others in (scorer.bottom for scorer in scorers if scorer.bottom)
+        for name in (first, *others)
+        if name == first or first in inputs or origins.get(name, set()) & origins.get(first, set())
+    }
 
 
 def _probability_names(scores: str) -> Iterator[str]:
@@ -80,11 +155,9 @@ def _probability_names(scores: str) -> Iterator[str]:
         name = f"{scores}_{name}"
 
 
-def _for_inference(spec: pb.LayerParameter) -> pb.LayerParameter:
+def _without_training(spec: pb.LayerParameter) -> pb.LayerParameter:
     for field in ("phase", "include", "exclude", "loss_weight", "propagate_down", "blobs"):
         spec.ClearField(field)
-    if spec.type == "BatchNorm":
-        spec.batch_norm_param.use_global_stats = True
     _drop_fillers(spec)
     return spec
 

@@ -1,4 +1,3 @@
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -7,49 +6,12 @@ import pytest
 import pycaffe_lite as caffe
 from pycaffe_lite.core.random import STREAM
 from pycaffe_lite.data import mnist
-from pycaffe_lite.export.registry import LOWERINGS
 from pycaffe_lite.export.verify import open_session
-from tests.parity.cases import layers
-from tests.parity.families import Family
-from tests.support import ROOT, assert_close, conv, dense, inputs, layer, make_net
+from tests.export.support import assert_exports_right, trained
+from tests.support import ROOT, assert_close, conv, dense, inputs, layer
 
 NORM = layer("BatchNorm", "a", "a") + layer("Scale", "a", "a", "scale_param { bias_term: true }")
 IMAGE = inputs(x=(2, 3, 5, 5))
-
-
-def trained(text):
-    net, random = make_net(text, caffe.TEST), np.random.RandomState(0)
-    for kind, blob in ((each.type, blob) for each in net.layers for blob in each.blobs):
-        blob.data[...] = random.uniform(0.5 if kind == "BatchNorm" else -1, 1, blob.shape)
-    return net
-
-
-def assert_exports_right(net):
-    """Checks the saved file afresh, and returns its operators."""
-    caffe.export_onnx(net, "net.onnx")
-    session, random = open_session("net.onnx"), np.random.default_rng(1)
-    feed = {name: random.standard_normal(net.blobs[name].shape, np.float32) for name in net.inputs}
-    net.forward(**feed)
-    results = session.run(None, {given.name: feed[given.name] for given in session.get_inputs()})
-    for output, found in zip(session.get_outputs(), results, strict=True):
-        assert_close(found, net.blobs[output.name].data, 1e-5, output.name)
-    return [node.op_type for node in onnx.load("net.onnx").graph.node]
-
-
-@pytest.mark.parametrize(
-    "make",
-    [
-        *(layers.convolution, layers.convolution_past_the_edge, layers.pooling),
-        *(layers.inner_product, layers.relu, layers.sigmoid, layers.tanh, layers.dropout),
-        *(layers.batch_norm, layers.scale, layers.softmax, layers.split),
-    ],
-    ids=lambda make: make.__name__,
-)
-def test_each_layer(make):
-    for case in Family(layers, make).cases(40):
-        text = case["net"].replace('top: "mask"', "").replace("use_global_stats: false", "")
-        text = text.replace('bottom: "x" top: "x"', 'bottom: "x" top: "y"')
-        assert assert_exports_right(trained(text)), text
 
 
 @pytest.mark.parametrize(
@@ -129,21 +91,3 @@ def test_a_regression_keeps_its_prediction_and_loses_its_target():
 def test_the_batch_stays_fixed_if_the_weights_depend_on_it():
     net = trained(inputs(x=(2, 3)) + layer("Scale", "x", "y", "scale_param { axis: 0 }"))
     assert caffe.export_onnx(net, "net.onnx").inputs == {"x": (2, 3)}
-
-
-def test_a_wrong_export_names_its_first_wrong_layer_and_is_not_saved(monkeypatch):
-    monkeypatch.setitem(LOWERINGS, "TanH", LOWERINGS["Sigmoid"])
-    net = trained(IMAGE + conv("x", "a", 2) + layer("TanH", "a", "b") + dense("b", "c", 2))
-    with pytest.raises(caffe.CaffeError, match=r"differs from the net by .* layer 'b' \(TanH\)"):
-        caffe.export_onnx(net, "net.onnx")
-    assert not Path("net.onnx").exists()
-
-
-def test_refusals():
-    with pytest.raises(caffe.CaffeError, match=r"'batchnorm' .* never seen data"):
-        caffe.export_onnx(make_net(IMAGE + conv("x", "a", 2) + NORM), "net.onnx")
-    (net := trained(IMAGE + conv("x", "a", 2))).params["a"][1].data[0] = np.inf
-    with pytest.raises(caffe.CaffeError, match=r"'a' .* not finite"):
-        caffe.export_onnx(net, "net.onnx")
-    with pytest.raises(caffe.CaffeError, match="computes nothing"):
-        caffe.export_onnx(make_net(IMAGE), "net.onnx")

@@ -2,14 +2,17 @@
 
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import pycaffe_lite as caffe
+from pycaffe_lite.export.verify import open_session
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.binary import decode_array, read_message, read_weights
 from pycaffe_lite.schema.text import parse_file, read_net, read_solver, write_prototxt
+from tests.export.support import run_in_opencv
 from tests.parity import zoo_probes
 from tests.parity.bvlc_examples import MNIST, SIAMESE, lay_out, seeded_solver
 from tests.support import assert_close
@@ -93,16 +96,39 @@ def smaller_images(layer):
         shape.dim[2:] = [-(-side // 3) for side in shape.dim[2:]]
 
 
-def test_outputs(zoo, real_caffe):
+def check_export(net, case, theirs):
+    """ONNX Runtime against real Caffe. `net` has just run on the same input."""
+    in_file = {name for layer in net.spec.layer for name in layer.top} - set(net.inputs)
+    names = [name for name in net.blobs if name in in_file and f"blob {name}" in theirs]
+    if "hed" in Path(case["net"]).parts:
+        with pytest.raises(caffe.CaffeError, match="Crop starts at 0, but that of HED"):
+            caffe.export_onnx(net, "net.onnx")
+        return
+    report = caffe.export_onnx(net, "net.onnx", outputs=names)
+    zoo_probes._feed(net, np.random.default_rng(0), case.get("one_image"))
+    feed = {name: net.blobs[name].data for name in report.inputs}
+    for name, found in zip(names, open_session("net.onnx").run(names, feed), strict=True):
+        assert_close(found, theirs[f"blob {name}"], 1e-4, f"{name} in ONNX Runtime")
+    if "lrcn" not in case["net"]:
+        for name, found in zip(names, run_in_opencv("net.onnx", feed, names), strict=True):
+            assert_close(found, theirs[f"blob {name}"], 1e-4, f"{name} in OpenCV")
+
+
+def test_outputs_and_exports(zoo, real_caffe):
     """Each net runs in the first of four ways that Caffe takes: trained, then cheapest first."""
 
     def check(case, theirs):
-        gains = {"gains": theirs.pop("gains")} if "gains" in theirs else {}
-        ours = zoo_probes.outputs(caffe, case | gains)
+        def keep(*arguments):
+            nets.append(caffe.Net(*arguments))
+            return nets[0]
+
+        nets, gains = [], {"gains": theirs.pop("gains")} if "gains" in theirs else {}
+        ours = zoo_probes.outputs(SimpleNamespace(Net=keep, TEST=caffe.TEST), case | gains)
         assert ours.keys() == theirs.keys()
         for name, values in theirs.items():
             assert values.size == 1 or np.ptp(values) > 0.01 * abs(values).max(), f"{name} is flat"
             assert_close(ours[name], values, 1e-4, name)
+        check_export(nets[0], case, theirs)
 
     def trained(path, deploy):
         net = str(path) if deploy else edited(path, cifar_input)

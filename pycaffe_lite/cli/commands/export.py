@@ -1,25 +1,88 @@
 """Write a trained net as an ONNX file, after checking it in ONNX Runtime."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from pycaffe_lite.cli import options
-from pycaffe_lite.export import export_onnx
-from pycaffe_lite.files import refuse_overwriting
-from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.export import export_files
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_model_arguments(parser, weights=True)
-    parser.add_argument("--output", required=True, metavar="FILE", help="the .onnx file to write")
+    add = parser.add_argument
+    add("--output", required=True, metavar="FILE", help="the .onnx file to write")
+    add(
+        "--outputs",
+        type=options.comma_list,
+        metavar="BLOBS",
+        help="the graph's outputs, comma-separated",
+    )
+    add(
+        "--shape",
+        type=_named_shape,
+        action="append",
+        default=[],
+        metavar="INPUT=N,C,H,W",
+        help="an input's shape, in place of its database's or its own; once for each input",
+    )
+    add("--dynamic", action="store_true", help="take any height and width")
+    add = parser.add_argument_group(
+        "preprocessing to build in: (x[order] - mean) * scale"
+    ).add_argument
+    add("--preprocess", action="store_true", help="the mean and scale of the data layer")
+    add("--channel_order", type=_integers, metavar="ORDER", help="2,1,0 turns RGB into BGR")
+    add("--mean", type=_numbers_or_file, help="a value, one for each channel, or a .binaryproto")
+    add("--scale", type=_numbers, help="a value, or one for each channel")
+
+
+def _integers(text: str) -> list[int]:
+    if not (items := options.comma_list(text)) or not all(map(str.isdecimal, items)):
+        raise ArgumentTypeError(f"'{text}' is not whole numbers with commas between")
+    return list(map(int, items))
+
+
+def _named_shape(text: str) -> tuple[str, list[int]]:
+    name, _, sizes = text.rpartition("=")
+    if not name:
+        raise ArgumentTypeError(f"'{text}' needs the input's name, as in data=1,3,224,224")
+    return name.strip(), _integers(sizes.lower().replace("x", ","))
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return list(map(float, text.split(",")))
+    except ValueError:
+        raise ArgumentTypeError(f"'{text}' is not numbers with commas between") from None
+
+
+def _numbers_or_file(text: str) -> list[float] | str:
+    try:
+        return _numbers(text)
+    except ArgumentTypeError:
+        return text
 
 
 def run(args: Namespace) -> None:
-    refuse_overwriting(args.output, inputs=(args.model, *args.weights))
-    report = export_onnx(options.load_net(args, pb.TEST), args.output)
+    report = export_files(
+        args.model,
+        args.weights,
+        args.output,
+        level=args.level,
+        stages=args.stage,
+        outputs=args.outputs,
+        shapes=dict(args.shape),
+        dynamic=args.dynamic,
+        preprocess=args.preprocess,
+        channel_order=args.channel_order,
+        mean=args.mean,
+        scale=args.scale,
+    )
     print(f"Wrote {report.path}")
     for kind, tensors in (("input", report.inputs), ("output", report.outputs)):
         for name, dims in tensors.items():
             print(f"  {kind} {name!r}: {' x '.join(map(str, dims)) or 'scalar'}")
+    for name, steps in report.built_in.items():
+        print(f"  The graph preprocesses {name!r} with {steps}")
     for name, transform in report.preprocessing.items():
-        print(f"  The graph does not preprocess {name!r}. Its data layer had: {transform}")
+        if name not in report.built_in:
+            print(f"  The graph does not preprocess {name!r}. Its data layer had: {transform}")
     print(f"ONNX Runtime matches the net to {report.error:.1e}, relative.")

@@ -1,5 +1,6 @@
 """Convolution, its transpose, and the laying out of its windows."""
 
+from collections.abc import Callable
 from math import prod
 
 import numpy as np
@@ -13,48 +14,53 @@ from pycaffe_lite.layers.convolution import Filtering, Im2col, Sliding
 
 @lowers("Convolution")
 def convolution(g: Graph, layer: Filtering, *bottoms: Value) -> list[Value]:
-    w = layer.weight.values.read_on_host()
-    return [_slide(g, "Conv", layer, x, w, layer.bias, layer.filters) for x in bottoms]
+    return [_filter(g, "Conv", layer, x, _end_pads(layer, x)) for x in bottoms]
 
 
 @lowers("Deconvolution")
 def deconvolution(g: Graph, layer: Filtering, *bottoms: Value) -> list[Value]:
-    w = layer.weight.values.read_on_host()
-    return [_slide(g, "ConvTranspose", layer, x, w, layer.bias, layer.filters) for x in bottoms]
+    return [_filter(g, "ConvTranspose", layer, x, layer.window.pad) for x in bottoms]
 
 
 @lowers("Im2col")
 def im2col(g: Graph, layer: Im2col, x: Value) -> Value:
     kernel = layer.window.kernel
-    one_tap_each = np.tile(np.eye(prod(kernel), dtype=np.float32), (layer.channels, 1))
-    return _slide(
-        g, "Conv", layer, x, one_tap_each.reshape(-1, 1, *kernel), None, len(one_tap_each)
-    )
+    one_tap_each = g.floats(np.eye(prod(kernel)).reshape(-1, 1, *(kernel or (1,))), "weight")
+    geometry = _geometry(layer, _end_pads(layer, x))
+    return _as_batch(g, layer, x, 1, lambda planes: g.op("Conv", planes, one_tap_each, **geometry))
 
 
-def _slide(
-    g: Graph, op: str, layer: Sliding, x: Value, weight: Array, bias: Blob | None, filters: int
+def _filter(g: Graph, op: str, layer: Filtering, x: Value, end_pads: Shape) -> Value:
+    weight, has_space = layer.weight.values.read_on_host(), bool(layer.window.kernel)
+    w = g.floats(weight if has_space else weight[..., None], "weight")
+    b = g.floats(layer.bias or np.zeros(layer.filters), "bias")
+
+    def apply(batch: Value) -> Value:
+        return g.op(op, batch, w, b, group=layer.groups, **_geometry(layer, end_pads))
+
+    if layer.axis != 1 or not has_space:
+        return _as_batch(g, layer, x, layer.channels, apply)
+    y = apply(x)
+    y.affine = (w, b) if op == "Conv" else None
+    return y
+
+
+def _geometry(layer: Sliding, end_pads: Shape) -> dict[str, Shape]:
+    win = layer.window
+    if not win.kernel:
+        return {"kernel_shape": (1,)}
+    steps = {"strides": win.stride, "dilations": win.dilation}
+    return {"kernel_shape": win.kernel, "pads": win.pad + end_pads, **steps}
+
+
+def _as_batch(
+    g: Graph, layer: Sliding, x: Value, channels: int, apply: Callable[[Value], Value]
 ) -> Value:
-    win, axis = layer.window, layer.axis
-    w, b = g.floats(weight, "weight"), g.floats(bias or np.zeros(filters), "bias")
-    attributes: dict[str, int | Shape] = {
-        "group": (layer.channels if op == "Conv" else filters) // weight.shape[1],
-        "kernel_shape": win.kernel or (1,),
-    }
-    if win.kernel:
-        end_pads = _end_pads(layer, x) if op == "Conv" else win.pad
-        attributes |= {"strides": win.stride, "dilations": win.dilation, "pads": win.pad + end_pads}
-    else:  # ONNX needs a spatial axis.
-        w = g.floats(weight[..., None], "weight")
-    if axis == 1 and win.kernel:
-        y = g.op(op, x, w, b, **attributes)
-        y.affine = (w, b) if op == "Conv" else None
-        return y
+    """ONNX takes one axis before the channels, and at least one after them."""
     sizes = g.sizes(x)
-    batch = g.reshape(x, [-1, layer.channels, *(sizes[axis + 1 :] or [1])])
-    y = g.op(op, batch, w, b, **attributes)
-    out_size = [g.measure(y, 2 + i) for i in range(len(win.kernel))]
-    return g.reshape(y, [*sizes[:axis], filters, *out_size])
+    y = apply(g.reshape(x, [-1, channels, *(sizes[layer.axis + 1 :] or [1])]))
+    out_size = [g.measure(y, 2 + i) for i in range(len(layer.window.kernel))]
+    return g.reshape(y, [*sizes[: layer.axis], -1, *out_size])
 
 
 def _end_pads(layer: Sliding, x: Value) -> Shape:

@@ -1,0 +1,27 @@
+"""The options of an export."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypedDict
+
+from numpy.typing import ArrayLike
+
+from pycaffe_lite.files import StrPath
+
+
+class Options(TypedDict, total=False):
+    """Any may be left out or be None. Preprocessing applies to the first input."""
+
+    outputs: Sequence[str] | None
+    """The blobs to give. Layers that they do not need are left out."""
+    shapes: Mapping[str, Sequence[int]] | None
+    """By input. A data layer whose tops have shapes here is not opened."""
+    dynamic: bool
+    """Whether the graph takes any height and width."""
+    preprocess: bool
+    """Whether to build in the mean and scale of the data layer's `transform_param`."""
+    channel_order: Sequence[int] | None
+    """Which of the caller's channels each of the net's is. (2, 1, 0) turns RGB into BGR."""
+    mean: ArrayLike | StrPath | None
+    """One value, one for each of the net's channels, an image, or a .binaryproto file."""
+    scale: ArrayLike | None
+    """What multiplies the input less the mean: one value, or one for each channel."""

@@ -1,0 +1,44 @@
+"""Random inputs that a net can take."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+import numpy as np
+from numpy.random import Generator
+
+from pycaffe_lite.backends.arrays import Array, Shape
+from pycaffe_lite.export.registry import samplers_of
+from pycaffe_lite.net import Net
+from pycaffe_lite.net.node import Node
+
+Draw = Callable[[Generator, Shape], Array]
+
+DRAWS: list[Draw] = [
+    lambda random, shape: random.standard_normal(shape),
+    lambda random, shape: random.uniform(0.01, 1, shape),
+    lambda random, shape: random.uniform(1, 255, shape),
+]
+"""What nets are trained on: centered values, fractions, and pixels."""
+
+_ROUTING = {"Split", "Reshape", "Flatten", "Slice", "Concat", "Tile", "Permute", "Dropout"}
+
+
+def sample_inputs(
+    net: Net, shapes: Mapping[str, Shape], draw: Draw, random: Generator
+) -> dict[str, Array]:
+    """The net must have these shapes already, since a sampler needs its layer's."""
+    feed = {name: draw(random, shape) for name, shape in shapes.items()}
+    origins = {name: {name} for name in shapes}
+    for node in net.nodes[1:]:
+        spec = node.layer.spec
+        reached = [origins.get(name, set()) for name in spec.bottom]
+        for index, values in sample_bottoms(node, random) if any(reached) else ():
+            feed.update({name: np.resize(values, shapes[name]) for name in reached[index]})
+        passed = set().union(*reached) if spec.type in _ROUTING else set()
+        origins.update(dict.fromkeys(spec.top, passed))
+    return {name: np.asarray(values, np.float32) for name, values in feed.items()}
+
+
+def sample_bottoms(node: Node, random: Generator) -> Iterator[tuple[int, Array]]:
+    shapes = [blob.shape for blob in node.bottom]
+    for index, sampler in samplers_of(node.layer.spec).items():
+        yield index, np.asarray(sampler(node.layer, shapes, random), np.float32)

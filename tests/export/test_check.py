@@ -81,7 +81,9 @@ def test_a_comparison_of_nothing_is_no_pass(monkeypatch):
     dead = layer("Power", "x", "a", "power_param { shift: -999 }") + layer("ReLU", "a", "a")
     assert_refused(trained(IMAGE + dead + layer("TanH", "a", "b")), "nothing to compare")
     assert_refused(trained(IMAGE), "computes nothing")
-    monkeypatch.setitem(registry.SAMPLERS, ("Filter", -1), lambda _, shapes, __: np.zeros(shapes[1]))
+    monkeypatch.setitem(
+        registry.SAMPLERS, ("Filter", -1), lambda _, shapes, __: np.zeros(shapes[1])
+    )
     net = trained(inputs(x=(4, 3), keep=(4,)) + layer("Filter", "x keep", "y"))
     assert_refused(net, "lists nothing")
 

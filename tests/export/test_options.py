@@ -16,7 +16,9 @@ from tests.support import assert_close, conv, data, dense, inputs, layer, write,
 
 IMAGE = inputs(data=(2, 3, 6, 6))
 BODY = conv("data", "a", 4) + layer("ReLU", "a", "a") + dense("a", "scores", 3)
-LOSSES = layer("SoftmaxWithLoss", "scores label", "loss") + layer("Accuracy", "scores label", "hits")
+LOSSES = layer("SoftmaxWithLoss", "scores label", "loss") + layer(
+    "Accuracy", "scores label", "hits"
+)
 FILES = ["export", "--model=train.prototxt", "--weights=w.caffemodel", "--output=net.onnx"]
 
 

@@ -5,8 +5,7 @@ from math import prod
 
 import numpy as np
 
-from pycaffe_lite.backends.arrays import Array, Shape
-from pycaffe_lite.core.blob import Blob
+from pycaffe_lite.backends.arrays import Shape
 from pycaffe_lite.export.graph import Graph, Value
 from pycaffe_lite.export.registry import lowers
 from pycaffe_lite.layers.convolution import Filtering, Im2col, Sliding

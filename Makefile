@@ -3,8 +3,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 CAFFE_PREFIX ?= $(CURDIR)/.caffe
+OPENCV4_PYTHON ?= $(CURDIR)/.opencv4/bin/python
 
-.PHONY: demo test lint parity schema recordings benchmark caffe
+.PHONY: demo test lint parity schema recordings benchmark caffe opencv4
 
 demo: $(VENV)/installed
 	$(BIN)/pycaffe-lite demo
@@ -18,9 +19,9 @@ lint: $(VENV)/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# All the tests, with the live comparisons against real Caffe. Needs micromamba.
-parity: caffe
-	CAFFE_PREFIX=$(CAFFE_PREFIX) $(MAKE) test
+# All the tests, with the live comparisons against real Caffe and OpenCV 4. Needs micromamba.
+parity: caffe opencv4
+	CAFFE_PREFIX=$(CAFFE_PREFIX) OPENCV4_PYTHON=$(OPENCV4_PYTHON) $(MAKE) test
 
 recordings: caffe $(VENV)/installed-dev
 	CAFFE_PREFIX=$(CAFFE_PREFIX) $(BIN)/python -m tests.parity.record
@@ -35,6 +36,13 @@ schema: $(VENV)/installed-dev
 
 caffe:
 	tools/install-caffe $(CAFFE_PREFIX)
+
+# The last OpenCV that reads Caffe's files, in an environment of its own.
+opencv4: | $(OPENCV4_PYTHON)
+	$(OPENCV4_PYTHON) -m pip install --quiet 'opencv-python-headless>=4.12,<5'
+
+$(OPENCV4_PYTHON):
+	$(PYTHON) -m venv $(dir $(@D))
 
 $(BIN)/pip:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'

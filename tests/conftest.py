@@ -6,6 +6,7 @@ import pytest
 from pycaffe_lite import backends
 from pycaffe_lite.backends.reference import Backend
 from tests import strict_device
+from tests.forks.opencv4 import OpenCV4
 from tests.parity.real_caffe import RealCaffe
 
 
@@ -48,6 +49,11 @@ def folder_from(variable):
 @pytest.fixture(scope="session")
 def real_caffe():
     return RealCaffe(folder_from("CAFFE_PREFIX"))
+
+
+@pytest.fixture(scope="session")
+def opencv4():
+    return OpenCV4(folder_from("OPENCV4_PYTHON"))
 
 
 @pytest.fixture(scope="session")

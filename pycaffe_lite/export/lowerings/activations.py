@@ -3,7 +3,7 @@
 from pycaffe_lite.core.layer import Layer
 from pycaffe_lite.export.graph import Graph, Value
 from pycaffe_lite.export.registry import lowers
-from pycaffe_lite.layers.activations import ELU, PReLU, ReLU, Swish
+from pycaffe_lite.layers.activations import ELU, Dropout, PReLU, ReLU, Swish
 from pycaffe_lite.layers.functions import Clip, Exp, Log, Power, Threshold
 from pycaffe_lite.layers.softmax import Softmax
 
@@ -23,9 +23,9 @@ def _affine(g: Graph, x: Value, scale: float, shift: float = 0) -> Value:
 
 
 @lowers("Dropout")
-def dropout(g: Graph, layer: Layer, x: Value) -> Value:
+def dropout(g: Graph, layer: Dropout, x: Value) -> Value:
     """As in TEST."""
-    return x
+    return _affine(g, x, layer.test_scale)
 
 
 @lowers("ReLU")

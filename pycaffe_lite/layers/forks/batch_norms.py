@@ -47,18 +47,22 @@ class ScaledBatchNorm(Layer):
         self.plain.reshape(bottom, [self._normalized])
         top[0].reshape(*bottom[0].shape)
 
+    def load_averages(self) -> None:
+        for average, used in zip(self.averages, self.plain.blobs, strict=False):
+            used.values.write()[...] = average.values.read(-1)
+
+    def _update_averages(self) -> None:
+        has_seen_data = self.averages[1].values.read().any()
+        kept = self.momentum * has_seen_data
+        for average, used in zip(self.averages, self.plain.blobs, strict=False):
+            values = average.values.update(-1)
+            values[...] = kept * values + (1 - kept) * used.values.read()
+
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        pairs = list(zip(self.averages, self.plain.blobs, strict=False))
-        if self.plain.frozen:
-            for average, used in pairs:
-                used.values.write()[...] = average.values.read(-1)
+        self.load_averages()
         self.plain.forward(bottom, [self._normalized])
-        if pairs and not self.plain.frozen:
-            has_seen_data = self.averages[1].values.read().any()
-            kept = self.momentum * has_seen_data
-            for average, used in pairs:
-                values = average.values.update(-1)
-                values[...] = kept * values + (1 - kept) * used.values.read()
+        if self.averages and not self.plain.frozen:
+            self._update_averages()
         x, scale = self._normalized.values.read_any(), self.scale.values.read(-1)
         y = top[0].values.write_any(like=x)
         self.ops.channel_affine(x, y, scale=scale, shift=self.shift.values.read(-1))

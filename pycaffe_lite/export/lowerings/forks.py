@@ -1,0 +1,102 @@
+"""The layers of Caffe's forks, apart from those of detectors."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+from numpy.random import Generator
+
+from pycaffe_lite.backends.arrays import Array, Shape
+from pycaffe_lite.core.layer import Layer
+from pycaffe_lite.errors import ExportError
+from pycaffe_lite.export.graph import END, Graph, Size, Value
+from pycaffe_lite.export.lowerings.convolution import convolution
+from pycaffe_lite.export.lowerings.normalization import batch_norm, doubles, fold
+from pycaffe_lite.export.registry import lowers, samples
+from pycaffe_lite.layers.forks.batch_norms import ScaledBatchNorm
+from pycaffe_lite.layers.forks.channels import Normalize
+from pycaffe_lite.layers.forks.rearranging import CropCenter, Permute, ShuffleChannel
+from pycaffe_lite.layers.forks.resizing import Interp, Resizing, Upsample
+
+lowers("ConvolutionDepthwise", "DepthwiseConvolution")(convolution)
+
+
+@lowers("Permute")
+def permute(g: Graph, layer: Permute, x: Value) -> Value:
+    return g.op("Transpose", x, perm=layer.order)
+
+
+@lowers("ShuffleChannel")
+def shuffle_channel(g: Graph, layer: ShuffleChannel, x: Value) -> Value:
+    _, channels, *space = g.sizes(x)
+    grouped = g.reshape(x, [0, layer.groups, channels // layer.groups, -1])
+    return g.reshape(g.op("Transpose", grouped, perm=layer.order), [0, channels, *space])
+
+
+@lowers("CropCenter")
+def crop_center(g: Graph, layer: CropCenter, x: Value) -> Value:
+    return g.op("Slice", x, g.int64(layer.margins), g.int64(-m or END for m in layer.margins))
+
+
+@lowers("Axpy")
+def axpy(g: Graph, layer: Layer, a: Value, x: Value, y: Value) -> Value:
+    if len(a.shape) != len(x.shape):
+        a = g.reshape(a, [0, 0, *(1 for _ in x.shape[2:])])
+    return g.op("Add", g.op("Mul", a, x), y)
+
+
+@lowers("Normalize")
+def normalize(g: Graph, layer: Normalize, x: Value) -> Value:
+    """SSD's."""
+    squares = g.op("ReduceSumSquare", x, axes=layer.axes)
+    norms = g.op("Sqrt", g.op("Add", squares, g.floats(layer.eps, "eps")))
+    scale = g.floats(doubles(layer.scale).reshape(layer.scale_shape), "scale")
+    return g.op("Mul", g.op("Div", x, norms), scale)
+
+
+@lowers("BN", "BatchNormScale")
+def scaled_batch_norm(g: Graph, layer: ScaledBatchNorm, x: Value) -> Value:
+    """Frozen, but for SegNet's BN under `bn_mode: LEARN`, which stores no statistics."""
+    if layer.averages and not doubles(layer.averages[1]).any():
+        raise ExportError("it has never seen data, so it has no statistics to freeze")
+    layer.load_averages()
+    y = batch_norm(g, layer.plain, x)
+    scale, shift = doubles(layer.scale).ravel(), doubles(layer.shift).ravel()
+    if y.affine:
+        return fold(y, scale, shift)
+    per_channel = (-1, *(1 for _ in x.shape[2:]))
+    y = g.op("Mul", y, g.floats(scale.reshape(per_channel), "scale"))
+    return g.op("Add", y, g.floats(shift.reshape(per_channel), "shift"))
+
+
+def _out_size(g: Graph, layer: Resizing, bottoms: Sequence[Value]) -> list[Size]:
+    return layer.out_size(*(g.sizes(x)[2:] for x in bottoms))
+
+
+@lowers("Interp")
+def interp(g: Graph, layer: Interp, *bottoms: Value) -> Value:
+    x, p = bottoms[0], layer.spec.interp_param
+    shape = g.int64([*g.sizes(x)[:2], *_out_size(g, layer, bottoms)])
+    for axis in (2, 3) if layer.cropped else ():
+        x = g.slice(x, axis, layer.start, p.pad_end or END)
+    settings = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
+    return g.op("Resize", x, None, None, shape, **settings)
+
+
+@lowers("Upsample")
+def upsample(g: Graph, layer: Upsample, x: Value, mask: Value | None = None) -> Value:
+    """YOLO's, and SegNet's with a mask."""
+    if mask is None:
+        settings = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+        return g.op("Resize", x, None, g.floats([1, 1, *layer.scales]), mode="nearest", **settings)
+    g.watch(mask)
+    height, width = _out_size(g, layer, [x])
+    zeros = g.op("ConstantOfShape", g.int64([*g.sizes(x)[:2], height * width]))
+    places, values = (g.reshape(bottom, [0, 0, -1]) for bottom in (mask, x))
+    y = g.op("ScatterElements", zeros, g.cast(places, np.int64), values, axis=2)
+    return g.reshape(y, [0, 0, height, width])
+
+
+@samples("Upsample", bottom=1)
+def mask_positions(layer: Upsample, shapes: Sequence[Shape], random: Generator) -> Array:
+    return random.integers(prod(layer.out_size(shapes[0][2:])), size=shapes[1])

@@ -36,6 +36,7 @@ def _at_most(size: Size, limit: int | None) -> Size:
 
 @lowers("ROIPooling")
 def roi_pooling(g: Graph, layer: ROIPooling, x: Value, regions: Value) -> Value:
+    """OpenCV 5 cannot run it."""
     g.watch(regions)
     rows = regions if len(regions.shape) == 2 else g.reshape(regions, [-1, 5])
     return g.op("MaxRoiPool", x, rows, pooled_shape=layer.bins, spatial_scale=layer.scale)

@@ -56,7 +56,7 @@ def normalize(g: Graph, layer: Normalize, x: Value) -> Value:
 
 @lowers("BN", "BatchNormScale")
 def scaled_batch_norm(g: Graph, layer: ScaledBatchNorm, x: Value) -> Value:
-    """Frozen, but for SegNet's BN under `bn_mode: LEARN`, which stores no statistics."""
+    """Frozen, if the layer stores statistics."""
     if layer.averages and not doubles(layer.averages[1]).any():
         raise ExportError("it has never seen data, so it has no statistics to freeze")
     layer.load_averages()

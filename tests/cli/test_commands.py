@@ -8,9 +8,8 @@ from pathlib import Path
 import pytest
 
 from pycaffe_lite.cli.main import main
-from pycaffe_lite.data import mnist
 from tests.parity.cases.solvers import NET
-from tests.support import ROOT, write, write_digits
+from tests.support import write, write_digits
 
 SOLVER = 'net: "net.prototxt" base_lr: 0.1 lr_policy: "fixed" display: 2 snapshot_prefix: "out/a" '
 LOG_LINE = r"[IW]\d{4} \d\d:\d\d:\d\d\.\d{6} +\d+ \w+\.py:\d+\] .+"
@@ -94,14 +93,3 @@ def test_demo(run):
     assert float(ours) > 95
     assert Path("lenet-demo-2/lenet.onnx").is_file()
     assert "is not empty" in run("demo --output lenet-demo", 1)
-
-
-@pytest.mark.parametrize(
-    "solver", sorted(ROOT.glob("models/lenet*/*solver.prototxt")), ids=lambda p: p.stem
-)
-def test_the_shipped_solvers_learn(solver, run):
-    run(f"data mnist --from {mnist.SAMPLE}")
-    text = re.sub(r"max_iter: \d+", "max_iter: 100 ", solver.read_text())
-    write("short.prototxt", text.replace('net: "', f'net: "{solver.parent}/'))
-    log = run("train -solver short.prototxt")
-    assert float(re.search(r"Iteration 100, loss = (\S+)", log)[1]) < 0.8

@@ -13,7 +13,7 @@ from pycaffe_lite.data.datum import encode_record
 from pycaffe_lite.schema.text import read_solver
 from tests.support import ROOT
 
-ITERATIONS, LOSS_OF_GUESSING = 20, np.log(10)
+ITERATIONS, LOSS_OF_GUESSING = 40, np.log(10)
 
 
 def make_databases():

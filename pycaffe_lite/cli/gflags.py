@@ -18,6 +18,7 @@ _CAFFE_FLAGS = (
 _NEEDLESS_SWITCH = re.compile(r"(no)?(also|color)?logtostderr")
 _NEEDLESS_FLAGS = ("v", "stderrthreshold", "logbufsecs", "logbuflevel")
 _FLAGS_WITH_VALUES = (*_CAFFE_FLAGS, *_NEEDLESS_FLAGS, "log_dir", "minloglevel", "flagfile")
+_WORDS = {True: ("true", "t", "yes", "y", "1"), False: ("false", "f", "no", "n", "0")}
 
 
 def for_argparse(words: Iterable[str], commands: Container[str]) -> list[str]:
@@ -49,6 +50,19 @@ def _respelled(words: Iterable[str], *, in_file: bool = False) -> Iterator[str]:
             yield from _respelled((x for x in lines if x and x[0] != "#"), in_file=True)
         else:
             yield f"--{name}" if value is None else f"--{name}={value}"
+
+
+def add_switch(parser: ArgumentParser, name: str, help: str) -> None:
+    """--name, --noname, --name=true and --name=false.
+
+    Each is a flag of its own, since one with an optional value would take the next argument.
+    """
+    parser.add_argument(f"--{name}", action="store_true", help=help)
+    parser.add_argument(f"--no{name}", dest=name, action="store_false", help=SUPPRESS)
+    for value, words in _WORDS.items():
+        cased = {case(word) for word in words for case in (str.lower, str.title, str.upper)}
+        spellings = [f"--{name}={word}" for word in sorted(cased)]
+        parser.add_argument(*spellings, dest=name, action="store_const", const=value, help=SUPPRESS)
 
 
 def accept_unused_flags(parser: ArgumentParser) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from pycaffe_lite import backends
 from pycaffe_lite.backends.threads import set_num_threads
+from pycaffe_lite.data.database import BACKENDS
 from pycaffe_lite.errors import DeviceError
 from pycaffe_lite.logs import log, log_reading
 from pycaffe_lite.net import Net
@@ -53,6 +54,11 @@ def add_model_arguments(parser: ArgumentParser, *, weights: bool) -> None:
 def add_conversion_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("input", metavar="OLD_FILE")
     parser.add_argument("output", metavar="NEW_FILE")
+
+
+def add_database_kind(parser: ArgumentParser, name: str = "--backend") -> None:
+    help = "the kind of database" + " (default: lmdb)" * name.startswith("-")
+    parser.add_argument(name, type=str.lower, choices=BACKENDS, default="lmdb", help=help)
 
 
 def load_net(args: Namespace, phase: int) -> Net:

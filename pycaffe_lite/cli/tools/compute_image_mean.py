@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from pycaffe_lite.cli import flags
+from pycaffe_lite.cli import options
 from pycaffe_lite.cli.log import log
 from pycaffe_lite.data.mean import compute_mean, write_mean
 from pycaffe_lite.files import refuse_overwriting
@@ -12,7 +12,7 @@ from pycaffe_lite.files import refuse_overwriting
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("database", type=Path, metavar="INPUT_DB")
     parser.add_argument("output", nargs="?", metavar="OUTPUT_FILE", help="a .binaryproto to write")
-    flags.add_backend(parser)
+    options.add_database_kind(parser)
 
 
 def run(args: Namespace) -> None:

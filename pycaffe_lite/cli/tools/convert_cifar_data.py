@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from pycaffe_lite.cli import flags
+from pycaffe_lite.cli import options
 from pycaffe_lite.cli.log import log
 from pycaffe_lite.data.cifar import convert_cifar
 
@@ -10,7 +10,7 @@ from pycaffe_lite.data.cifar import convert_cifar
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("folder", metavar="INPUT_FOLDER", help="the one with data_batch_1.bin")
     parser.add_argument("output", metavar="OUTPUT_FOLDER", help="where the two databases go")
-    flags.add_backend(parser, "db_type")
+    options.add_database_kind(parser, "db_type")
 
 
 def run(args: Namespace) -> None:

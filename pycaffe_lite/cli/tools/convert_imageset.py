@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from pycaffe_lite.cli import flags
+from pycaffe_lite.cli import gflags, options
 from pycaffe_lite.cli.log import log
 from pycaffe_lite.data.images import checked_size
 from pycaffe_lite.data.imageset import convert_imageset
@@ -14,15 +14,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("root_folder", metavar="ROOTFOLDER", help="what the names start from")
     parser.add_argument("list_file", metavar="LISTFILE", help="a name and a label on each line")
     parser.add_argument("database", metavar="DB_NAME", help="the database to create")
-    flags.add_backend(parser)
-    flags.add_switch(parser, "gray", "store one channel, not three")
-    flags.add_switch(parser, "shuffle", "store the images in a random order")
+    options.add_database_kind(parser)
+    gflags.add_switch(parser, "gray", "store one channel, not three")
+    gflags.add_switch(parser, "shuffle", "store the images in a random order")
     for side in ("height", "width"):
         parser.add_argument(
             f"--resize_{side}", type=int, default=0, metavar="N", help=f"the {side} to resize to"
         )
-    flags.add_switch(parser, "check_size", "require all the images to have one size")
-    flags.add_switch(parser, "encoded", "store image files, not their pixels")
+    gflags.add_switch(parser, "check_size", "require all the images to have one size")
+    gflags.add_switch(parser, "encoded", "store image files, not their pixels")
     parser.add_argument("--encode_type", default="", metavar="TYPE", help="encode as png, jpg...")
 
 

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from pycaffe_lite.cli import flags
+from pycaffe_lite.cli import options
 from pycaffe_lite.cli.log import log
 from pycaffe_lite.data import mnist
 
@@ -11,7 +11,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("images", metavar="IMAGE_FILE")
     parser.add_argument("labels", metavar="LABEL_FILE")
     parser.add_argument("database", metavar="DB_NAME", help="the database to create")
-    flags.add_backend(parser)
+    options.add_database_kind(parser)
 
 
 def run(args: Namespace) -> None:

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from pycaffe_lite.cli import flags, options
+from pycaffe_lite.cli import options
 from pycaffe_lite.cli.log import log
 from pycaffe_lite.net.features import extract_features
 from pycaffe_lite.schema import messages as pb
@@ -18,10 +18,10 @@ def add_arguments(parser: ArgumentParser) -> None:
         "databases", type=options.comma_list, metavar="DB_NAME[,...]", help="one for each blob"
     )
     parser.add_argument("batches", type=options.positive, metavar="BATCHES")
-    flags.add_backend(parser, "db_type")
+    options.add_database_kind(parser, "db_type")
     parser.add_argument("mode", nargs="?", type=str.upper, choices=["CPU", "GPU"], default="CPU")
     parser.add_argument("device", nargs="?", default="0", metavar="DEVICE_ID")
-    parser.set_defaults(backend="cpu", level=None, stage=[])
+    parser.set_defaults(backend="cpu", threads=None, level=None, stage=[])
 
 
 def run(args: Namespace) -> None:

@@ -8,7 +8,8 @@ from weakref import WeakValueDictionary
 
 from pycaffe_lite.data.cursor import Bookmark
 from pycaffe_lite.data.leveldb_database import LevelDb
-from pycaffe_lite.data.lmdb_database import Lmdb
+from pycaffe_lite.data.lmdb_database import AlreadyOpenError, Lmdb
+from pycaffe_lite.data.lmdb_process import LmdbProcess
 from pycaffe_lite.errors import FileError, not_one_of
 from pycaffe_lite.files import StrPath, refuse_existing, reporting, staged
 from pycaffe_lite.schema import messages as pb
@@ -88,7 +89,7 @@ def write_database(path: StrPath, records: Iterable[Record], backend: str = "lmd
 class _SharedDatabase:
     """Neither library opens one database twice in a process, so its readers share this."""
 
-    def __init__(self, database: Lmdb | LevelDb) -> None:
+    def __init__(self, database: Lmdb | LmdbProcess | LevelDb) -> None:
         self._database = database
         self._lock = threading.Lock()
         self._mapped_bytes = 0
@@ -115,7 +116,10 @@ def _shared(path: Path, kind: Backend) -> _SharedDatabase:
         held = path / kind.held_open
         database = _open_databases.get(_identity(held)) if held.exists() else None
         if database is None:
-            database = _SharedDatabase(kind(path))
+            try:
+                database = _SharedDatabase(kind(path))
+            except AlreadyOpenError:
+                database = _SharedDatabase(LmdbProcess(path))
             _open_databases[_identity(held)] = database
     return database
 

@@ -13,6 +13,10 @@ from pycaffe_lite.errors import FileError
 _FIRST_MAP_SIZE = 2**24
 
 
+class AlreadyOpenError(FileError):
+    """Other code in this process has the database open."""
+
+
 class Lmdb:
     title, marker, held_open = "LMDB", "data.mdb", "data.mdb"
 
@@ -31,6 +35,10 @@ class Lmdb:
             with self._environment.begin() as transaction:
                 cursor = transaction.cursor()
                 return list(islice(cursor.iternext(), count)) if cursor.set_range(start) else []
+        except lmdb.MapResizedError:  # Another program has added records.
+            with _reporting(f"cannot read the database {self._path}"):
+                self._environment.set_mapsize(0)
+            return self.read(start, count)
         except lmdb.Error as error:
             raise FileError(f"the database {self._path} is damaged: {error}") from None
 
@@ -66,4 +74,5 @@ def _reporting(failure: str) -> Iterator[None]:
     try:
         yield
     except lmdb.Error as error:
-        raise FileError(f"{failure}: {error}") from None
+        kind = AlreadyOpenError if "already open" in str(error) else FileError
+        raise kind(f"{failure}: {error}") from None

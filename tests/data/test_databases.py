@@ -1,8 +1,10 @@
 import os
+import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
 
+import lmdb
 import numpy as np
 import pytest
 
@@ -173,3 +175,29 @@ def test_a_database_is_never_overwritten():
     write_digits()
     with pytest.raises(caffe.CaffeError, match="already exists"):
         write_digits()
+
+
+def test_an_lmdb_that_the_script_still_has_open(monkeypatch):
+    monkeypatch.setattr("pycaffe_lite.data.database._BYTES_PER_RELEASE", 100)
+    images, _ = write_digits(count=5)
+    with lmdb.open("digits") as own:
+        net = make_net(data(batch=3, transform=""))
+        net.forward()
+        assert own.stat()["entries"] == 5
+    np.testing.assert_array_equal(net.forward()["data"], images[[3, 4, 0]])
+
+
+def test_a_cut_lmdb_that_the_script_has_open():
+    write_digits(count=500)
+    with lmdb.open("digits"):
+        os.truncate("digits/data.mdb", Path("digits/data.mdb").stat().st_size // 2)
+        with pytest.raises(caffe.CaffeError, match="is cut short"):
+            DatabaseReader("digits")
+
+
+def test_an_lmdb_that_another_program_adds_to():
+    database(b"first")
+    reader = DatabaseReader("digits")
+    adding = "with lmdb.open('digits', 2**26).begin(write=True) as t: t.put(b'1', bytes(2**25))"
+    subprocess.run([sys.executable, "-c", f"import lmdb\n{adding}"], check=True)
+    assert [len(value) for _, value in reader.read(2)] == [5, 2**25]

@@ -1,0 +1,77 @@
+"""Reading an LMDB that the user's own script has open, since a process can open it only once."""
+
+import os
+import pickle
+import subprocess
+import sys
+import weakref
+from contextlib import suppress
+from pathlib import Path
+
+from pycaffe_lite.data.lmdb_database import Lmdb
+from pycaffe_lite.errors import FileError
+
+
+class LmdbProcess:
+    """Passes each call on to an `Lmdb` in a child process, which ends when this is dropped."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path.absolute()
+        self._parent: int | None = None
+
+    def read(self, start: bytes, count: int) -> list[tuple[bytes, bytes]]:
+        return self._call("read", start, count)
+
+    def release_pages(self) -> None:
+        self._call("release_pages")
+
+    def _call(self, *request: object) -> list[tuple[bytes, bytes]]:
+        # A fork, or a call that Ctrl-C cut short, must not get another call's answer.
+        if self._parent != os.getpid():
+            self._start()
+        self._parent = None
+        assert self._child.stdin and self._child.stdout
+        try:
+            pickle.dump(request, self._child.stdin)
+            self._child.stdin.flush()
+            answer: list[tuple[bytes, bytes]] | FileError = pickle.load(self._child.stdout)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            raise FileError(f"the process that reads the database {self._path} has died") from None
+        if isinstance(answer, FileError):
+            raise answer
+        self._parent = os.getpid()
+        return answer
+
+    def _start(self) -> None:
+        self._child = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, self._path],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**os.environ, "PYTHONPATH": str(Path(__file__).parents[2])},
+            start_new_session=True,  # Ctrl-C is for the parent to act on.
+        )
+        weakref.finalize(self, _stop, self._child, os.getpid())
+
+
+def _stop(child: subprocess.Popen[bytes], parent: int) -> None:
+    if parent == os.getpid():
+        with suppress(OSError), child:
+            child.kill()
+
+
+def _serve(path: Path) -> None:
+    def send(answer: object) -> None:
+        pickle.dump(answer, sys.stdout.buffer)
+        sys.stdout.flush()
+
+    try:
+        database = Lmdb(path)
+        while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
+            method, *args = pickle.load(sys.stdin.buffer)
+            send(getattr(database, method)(*args))
+    except FileError as error:
+        send(error)
+
+
+if __name__ == "__main__":
+    _serve(Path(sys.argv[1]))

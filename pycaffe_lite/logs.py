@@ -1,11 +1,13 @@
 """Log lines on stderr, in the format that parsers of Caffe's logs read."""
 
+import os
 import sys
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import TextIO
 
 from pycaffe_lite.files import reporting
 from pycaffe_lite.net import Net, debug
@@ -42,10 +44,18 @@ def log(message: str, severity: str = "I") -> None:
     place = f"{Path(caller.f_code.co_filename).name}:{caller.f_lineno}"
     stamp = f"{severity}{datetime.now():%m%d %H:%M:%S.%f} {threading.get_native_id():5}"
     line = f"{stamp} {place}] {printable(message)}"
-    print(line, file=sys.stderr, flush=True)
+    try:
+        print(line, file=sys.stderr, flush=True)
+    except OSError:  # Ctrl-C has ended `tee`, or the terminal has closed. The run must not be lost.
+        silence(sys.stderr)
     if copy := SETTINGS.copy:
         with reporting("write", copy), copy.open("a", encoding="utf-8") as file:
             print(line, file=file)
+
+
+def silence(stream: TextIO) -> None:
+    """Discards all that is written from now on, and what a failed write left in the buffer."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def printable(text: str) -> str:

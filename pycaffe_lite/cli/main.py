@@ -1,7 +1,6 @@
 """The entry point: picks a command, and turns a user's mistake into a short message."""
 
 import argparse
-import os
 import sys
 from collections.abc import Iterator, Sequence
 from importlib import import_module
@@ -12,6 +11,7 @@ from pycaffe_lite import __version__
 from pycaffe_lite.cli import commands, gflags, tools
 from pycaffe_lite.cli.log import log, logging_as_asked, printable
 from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.logs import silence
 
 _INTERRUPTED = 130
 
@@ -34,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Exit flushes it again.
+        silence(sys.stdout)
         return 1
     return 0
 

@@ -1,6 +1,8 @@
 """Command lines as Caffe's users have them in their scripts."""
 
 import re
+import signal
+import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -128,3 +130,14 @@ def test_debug_info_gives_caffes_lines(command, run, real_caffe):
     assert re.sub(number, "", ours, flags=re.M) == re.sub(number, "", theirs, flags=re.M)
     values = [np.float64(re.findall(number, text, re.M)) for text in (ours, theirs)]
     np.testing.assert_allclose(*values, rtol=1e-4)
+
+
+def test_ctrl_c_saves_the_run_though_it_also_ends_tee():
+    write("endless", SOLVER.replace("3 display: 2", "100000000 display: 1").replace('"a"', '"b"'))
+    command = [sys.executable, "-m", "pycaffe_lite", "train", "-solver", "endless"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if "Iteration 2" in line)
+        process.stderr.close()
+        process.send_signal(signal.SIGINT)
+    assert process.returncode == 0
+    assert len(list(Path().glob("b_iter_*"))) == 2

@@ -55,11 +55,15 @@ def staged(path: StrPath) -> Iterator[Path]:
     draft = target.parent / f".{secrets.token_hex(8)}.partial"
     try:
         with reporting("write", path):
+            if Path(path).exists() and not (target.is_file() or target.is_dir()):
+                raise FileError(f"cannot write {path}: it is a device or a pipe, not a file")
             target.parent.mkdir(parents=True, exist_ok=True)
             yield draft
             if draft.is_file():
                 with draft.open("rb+") as written:
                     os.fsync(written.fileno())
+                with suppress(OSError):  # A private file stays private.
+                    shutil.copymode(target, draft)
             draft.replace(target)
     finally:
         shutil.rmtree(draft, ignore_errors=True)

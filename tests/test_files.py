@@ -1,9 +1,10 @@
+import os
 from pathlib import Path
 
 import pytest
 
 from pycaffe_lite.errors import FileError
-from pycaffe_lite.files import locate, staged
+from pycaffe_lite.files import locate, staged, write_bytes
 from tests.support import write
 
 
@@ -22,3 +23,13 @@ def test_the_working_folder_comes_before_the_naming_files():
     assert write("net", "") == locate("net", naming)
     with pytest.raises(FileError, match=r"cannot find 'gone': there is no .*gone or .*model/gone"):
         locate("gone", naming)
+
+
+def test_only_a_file_is_replaced_and_it_keeps_its_permissions():
+    os.mkfifo("pipe")
+    with pytest.raises(FileError, match="a device or a pipe"):
+        write_bytes("pipe", b"new")
+    assert Path("pipe").is_fifo()
+    write("private", "").chmod(0o600)
+    write_bytes("private", b"new")
+    assert Path("private").stat().st_mode & 0o777 == 0o600

@@ -1,8 +1,9 @@
 """Saving a run as a .caffemodel and a .solverstate, and taking it up again."""
 
 import os
+import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from pycaffe_lite.core.random import STREAM
 from pycaffe_lite.errors import FileError, SolverError, locating
-from pycaffe_lite.files import StrPath, reporting
+from pycaffe_lite.files import StrPath, refuse_overwriting, reporting
 from pycaffe_lite.net import Net
 from pycaffe_lite.schema import hdf5
 from pycaffe_lite.schema import messages as pb
@@ -46,6 +47,19 @@ class Snapshots:
             folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=folder).close()
 
+    def check_spares(self, inputs: Iterable[Path], after: int) -> None:
+        """No snapshot that falls due `after` that iteration may replace the starting weights."""
+        p = self.settings
+        for path in inputs:
+            if not (named := re.search(r"_iter_([0-9]+)\.caffemodel", path.resolve().name)):
+                continue
+            iteration = int(named[1])
+            periodic = p.snapshot > 0 and iteration % p.snapshot == 0 and iteration <= p.max_iter
+            final = p.snapshot_after_train and iteration == p.max_iter
+            if iteration > after and (periodic or final):
+                with locating("snapshot_prefix"):
+                    refuse_overwriting(self._name(iteration, "caffemodel"), [path])
+
     def save(self, iteration: int) -> tuple[Path, Path]:
         self.check_writable()
         for parameter in self.updater.parameters:
@@ -54,11 +68,10 @@ class Snapshots:
                     f"{parameter.owner} has weights that are not finite at iteration {iteration}, "
                     "so no snapshot was written"
                 )
-        as_hdf5 = pb.enum_name(self.settings, "snapshot_format") == "HDF5"
         weights_file, state_file = (
-            f"{self.prefix}_iter_{iteration}.{kind}{'.h5' * as_hdf5}"
-            for kind in ("caffemodel", "solverstate")
+            self._name(iteration, kind) for kind in ("caffemodel", "solverstate")
         )
+        as_hdf5 = state_file.endswith(".h5")
         state = pb.SolverState(
             iter=iteration,
             learned_net=weights_file,
@@ -93,6 +106,10 @@ class Snapshots:
                 STREAM.restore(state.random_stream)
             self._restore_progress(state.progress)
         return int(state.iter)
+
+    def _name(self, iteration: int, kind: str) -> str:
+        as_hdf5 = pb.enum_name(self.settings, "snapshot_format") == "HDF5"
+        return f"{self.prefix}_iter_{iteration}.{kind}{'.h5' * as_hdf5}"
 
     def _checked_history(self, state: pb.SolverState) -> list[np.ndarray]:
         if not state.HasField("iter") or min(state.iter, state.current_step) < 0:

@@ -54,7 +54,7 @@ class Solver:
         self._snapshots = Snapshots(param, prefix, nets, self._schedule, self._updater)
         self._losses: deque[float] = deque()
         self._last_display = (0, perf_counter())
-        self._stop_requested = self._snapshot_requested = False
+        self._stop_requested = self._snapshot_requested = self._snapshots_checked = False
 
     @property
     def lr(self) -> float:
@@ -63,6 +63,8 @@ class Solver:
 
     def step(self, iterations: int) -> None:
         """Runs that many updates, with the tests and snapshots that fall due."""
+        if not self._snapshots_checked and self.param.snapshot:
+            self._check_snapshots()
         self._run(iterations)
         self._stop_requested = False
 
@@ -91,7 +93,7 @@ class Solver:
         if resume_file is not None:
             self.restore(resume_file)
         if p.snapshot or p.snapshot_after_train:
-            self._snapshots.check_writable()
+            self._check_snapshots()
         self._emit(events.Started(self.iter))
         start = self.iter
         self._run(p.max_iter - self.iter)
@@ -133,6 +135,11 @@ class Solver:
     def request_snapshot(self) -> None:
         """Takes a snapshot after this iteration. Safe in a signal handler or a listener."""
         self._snapshot_requested = True
+
+    def _check_snapshots(self) -> None:
+        self._snapshots.check_spares(self.loaded, after=self.iter)
+        self._snapshots.check_writable()
+        self._snapshots_checked = True
 
     def _run(self, iterations: int) -> None:
         p, end = self.param, self.iter + iterations

@@ -157,3 +157,22 @@ def test_weights_in_the_solver_file():
 def test_bad_settings(text, message):
     with pytest.raises(caffe.CaffeError, match=f"^solver.prototxt: .*{message}"):
         make_solver(NET, text)
+
+
+@pytest.mark.parametrize("plan", ["max_iter: 2", "max_iter: 9 snapshot: 2"])
+def test_fine_tuning_never_overwrites_the_weights_that_it_starts_from(plan):
+    make_solver(NET, BASIC + "max_iter: 2").solve()
+    tuning = BASIC + 'weights: "solver_iter_2.caffemodel" '
+    with pytest.raises(caffe.CaffeError, match=r"snapshot_prefix: the output .* is also an input"):
+        make_solver(NET, tuning + plan).solve()
+    make_solver(NET, tuning + plan).solve("solver_iter_2.solverstate")
+    make_solver(NET, tuning + "max_iter: 3").solve()
+    assert Path("solver_iter_3.caffemodel").exists()
+
+
+def test_step_tries_the_snapshot_folder_before_it_trains():
+    write("file", "")
+    solver = make_solver(NET, BASIC + 'snapshot: 5 snapshot_prefix: "file/run"')
+    with pytest.raises(caffe.CaffeError, match="cannot write snapshots in file"):
+        solver.step(1)
+    assert solver.iter == 0

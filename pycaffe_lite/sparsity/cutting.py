@@ -32,8 +32,7 @@ class Cutter:
     may let further cuts follow. `arrays` then leaves the zeroed units out.
     """
 
-    def __init__(self, net: Net, pinned: dict[str, str]) -> None:
-        finder = RouteFinder(net, pinned)
+    def __init__(self, net: Net, finder: RouteFinder) -> None:
         mixers = [n for n in net.nodes if isinstance(n.layer, Mixer) and n.layer.axis == 1]
         self._weights = {node.layer: _working_copy(node) for node in mixers}
         self._gone_outputs: dict[Layer, set[int]] = defaultdict(set)
@@ -69,12 +68,14 @@ class Cutter:
         present[list(self._gone_outputs[layer])] = False
         going, idle, reason = present & (not route.obstacle), dead.copy(), route.obstacle
         for stop in route.readers if not route.obstacle else ():
-            constant, foldable = dead | stop.silenced, _foldable(stop)
+            constant, foldable = (dead & stop.steady) | stop.silenced, _foldable(stop)
             unread = ~self._weights[stop.node.layer].w[:, stop.places].any(axis=(0, 2, 3))
             going &= unread | (constant & foldable)
             idle |= constant
             if (present & constant & ~foldable & ~unread).any():
                 reason = f"their constant output meets padding on its way into {stop.node.layer}"
+            elif (present & dead & ~constant & ~unread).any():
+                reason = "they reach a BatchNorm with `use_global_stats: false`"
         if going.sum() == present.sum():
             going[going.argmax()], reason = False, "a layer needs at least one unit"
 

@@ -1,5 +1,7 @@
 """Replaces BatchNorm's moving averages with statistics of the training data."""
 
+import numpy as np
+
 from pycaffe_lite.errors import NetError
 from pycaffe_lite.net import Net
 from pycaffe_lite.schema import messages as pb
@@ -38,6 +40,9 @@ def recalibrate(net: Net, batches: int) -> list[str]:
                 own.values.copy(original.values)
     for _ in range(batches):
         runner.run_forward()
+    for name in names:
+        if not all(np.isfinite(blob.data).all() for blob in runner.params[name]):
+            raise NetError(f"layer '{name}' gets values that are not finite; check the data")
     for name in names:
         for original, own in zip(net.params[name], runner.params[name], strict=True):
             original.values.copy(own.values)

@@ -1,7 +1,7 @@
 """Where a layer's output channels go, up to the next layers with weights."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import prod
 
 import numpy as np
@@ -28,6 +28,8 @@ class Stop:
     """(units, k): where each unit's values lie on axis 1 of the node's bottom."""
     silenced: Array
     """For each unit, whether a zero scale on the way has made it constant."""
+    steady: bool = True
+    """False after a BatchNorm that uses each batch's statistics, which changes any constant."""
 
 
 @dataclass
@@ -40,9 +42,12 @@ class Route:
 
 
 class RouteFinder:
-    def __init__(self, net: Net, pinned: dict[str, str]) -> None:
-        """`pinned` has the blobs that must keep their channels, each with the reason."""
-        self._pinned = pinned
+    def __init__(self, net: Net, pinned: dict[str, str], unfrozen: set[str]) -> None:
+        """`pinned` has the blobs that must keep their channels, each with the reason.
+
+        `unfrozen` names the BatchNorm layers that will use each batch's statistics.
+        """
+        self._pinned, self._unfrozen = pinned, unfrozen
         self._readers: dict[tuple[Node, int], tuple[Node, int]] = {}
         writers: dict[str, tuple[Node, int]] = {}
         for node in net.nodes:  # After Splits, a top has at most one reader.
@@ -67,20 +72,21 @@ class RouteFinder:
 
     def _enter(self, route: Route, last: Stop, node: Node, index: int) -> list[Stop]:
         """Notes the layer in the route. Returns where the units are after it, if they go on."""
-        layer, places, silenced = node.layer, last.places, last.silenced
+        layer, places, stop = node.layer, last.places, replace(last, node=node)
         if self._is_plain_mixer(node):
-            route.readers.append(Stop(node, places, silenced))
+            route.readers.append(stop)
             return []
         if isinstance(layer, Concat) and layer.axis == 1:
-            return [Stop(node, places + sum(layer.sizes[:index]), silenced)]
+            return [replace(stop, places=places + sum(layer.sizes[:index]))]
         if layer.type == "Flatten" and node.top[0].shape == node.bottom[0].around(0)[1:]:
-            return [Stop(node, spread(places, prod(node.bottom[0].shape[2:])), silenced)]
+            return [replace(stop, places=spread(places, prod(node.bottom[0].shape[2:])))]
         if not _keeps_channels_apart(node) or self._is_shared(layer):
             route.obstacle = f"{layer} needs all its channels"
             return []
         if isinstance(layer, Scale):
-            silenced = silenced | ~layer.blobs[0].data[places].any(axis=1)
-        stop = Stop(node, places, silenced)
+            stop.silenced = last.silenced | ~layer.blobs[0].data[places].any(axis=1)
+        elif layer.name in self._unfrozen:
+            stop.silenced, stop.steady = np.zeros_like(last.silenced), False
         route.carriers += [stop] if layer.blobs else []
         return [stop]
 

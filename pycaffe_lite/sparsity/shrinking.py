@@ -1,5 +1,6 @@
 """Writes a smaller plain-Caffe net that computes the same function."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,14 +8,16 @@ import numpy as np
 from google.protobuf import text_format
 
 from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.errors import FileError, NetError
 from pycaffe_lite.files import StrPath, locate, refuse_overwriting, staged
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.deploy import TOLERANCE, deploy_copy, is_scorer, relative_error
 from pycaffe_lite.net.filtering import active_layers
+from pycaffe_lite.net.splits import is_in_place
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.binary import encode_array, write_message
 from pycaffe_lite.sparsity.cutting import Cutter
+from pycaffe_lite.sparsity.routes import RouteFinder
 
 _SIZED_BY = {"Convolution": "convolution_param", "InnerProduct": "inner_product_param"}
 
@@ -36,16 +39,23 @@ def shrink(net: Net, prefix: StrPath) -> ShrinkReport:
 
     The function kept is that of the TEST phase. `net` is left as it was.
     """
+    if not os.path.basename(prefix):  # noqa: PTH119 (pathlib drops a final slash)
+        raise FileError(f"the prefix '{prefix}' has no file name, as 'folder/small' has")
     model, weights = Path(f"{prefix}.prototxt"), Path(f"{prefix}.caffemodel")
     refuse_overwriting(model, [net.defined_in] if net.defined_in else [])
     before, outputs = deploy_copy(net)
-    cutter = Cutter(_run(before, seed=0), _pinned_blobs(net, outputs))
+    tested = _test_layers(net.spec)
+    finder = RouteFinder(
+        _run(before, seed=0), _pinned_blobs(net, tested, outputs), _unfrozen_norms(tested)
+    )
+    cutter = Cutter(before, finder)
     arrays = {layer.name: cutter.arrays(layer) for layer in before.layers if layer.blobs}
 
     after = Net.from_spec(_resized(before.spec, arrays), net.defined_in)
     for name, blobs in after.params.items():
         for blob, values in zip(blobs, arrays[name], strict=True):
             blob.values.assign(values)
+    _run(after, seed=0)  # Recurrent layers remember this pass, as those of `before` do.
     # On fresh input, a unit that was wrongly taken for constant would show.
     expected, found = (_run(each, seed=1).blobs for each in (before, after))
     error = max(relative_error(found[name].data, expected[name].data) for name in outputs)
@@ -73,13 +83,37 @@ def _run(net: Net, seed: int) -> Net:
     return net
 
 
-def _pinned_blobs(net: Net, outputs: list[str]) -> dict[str, str]:
+def _test_layers(spec: pb.NetParameter) -> list[pb.LayerParameter]:
+    spec = pb.copy_of(spec)
+    spec.state.phase = pb.TEST
+    return active_layers(spec)
+
+
+def _unfrozen_norms(layers: list[pb.LayerParameter]) -> set[str]:
+    settings = {layer.name: layer.batch_norm_param for layer in layers if layer.type == "BatchNorm"}
+    return {
+        n for n, p in settings.items() if p.HasField("use_global_stats") and not p.use_global_stats
+    }
+
+
+def _pinned_blobs(net: Net, tested: list[pb.LayerParameter], outputs: list[str]) -> dict[str, str]:
     """Besides the outputs, what losses read, and what the layers of other phases and stages do."""
-    active = {(s.name, s.type, *s.bottom) for s in active_layers(net.spec) if not is_scorer(s)}
+
+    def identity(spec: pb.LayerParameter) -> tuple[str, ...]:
+        return spec.name, spec.type, *spec.bottom
+
+    in_test = set(map(identity, tested))
+    followed = {
+        identity(spec)
+        for spec in active_layers(net.spec)
+        if not is_scorer(spec) and not any(spec.loss_weight)
+        # A constant is read after every layer in place, so each of those has to be there in TEST.
+        if identity(spec) in in_test or not is_in_place(spec, 0)
+    }
     pinned = {
         name: f"layer '{spec.name}' ({spec.type}) needs all its channels"
         for spec in net.spec.layer
-        if (spec.name, spec.type, *spec.bottom) not in active
+        if identity(spec) not in followed and not (spec.type == "Dropout" and is_in_place(spec, 0))
         for name in (*spec.bottom, *spec.top)
     }
     return pinned | {name: f"they are part of the output '{name}'" for name in outputs}

@@ -72,3 +72,12 @@ def test_dropout_in_test_is_the_mean_of_dropout_in_train(ratio):
     standard_error = abs(values) * np.sqrt(ratio / (1 - ratio) / draws)
     assert (train == 0).any()
     assert (abs(train.mean(axis=0, dtype=float) - test[0]) < 4 * standard_error).all()
+
+
+def test_statistics_that_are_not_finite_are_refused():
+    write_digits()
+    log = layer("Log", "data", "log", "log_param { shift: -0.5 }")
+    net = make_net(data() + log + layer("BatchNorm", "log", "normal"))
+    with pytest.raises(caffe.CaffeError, match="'normal' gets values that are not finite"):
+        caffe.recalibrate(net, 2)
+    assert not net.params["normal"][0].data.any()

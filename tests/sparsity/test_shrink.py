@@ -157,3 +157,45 @@ def test_a_training_net_stays_one_that_real_caffe_runs(real_caffe, capsys):
     assert float(log.split("] Loss: ")[1].split()[0]) == pytest.approx(net.run_forward(), rel=1e-4)
     assert [main([*command, prefix]) for prefix in ("big", "model/net")] == [1, 1]
     assert not Path("big.prototxt").exists()
+
+
+UNFROZEN = NORM.replace('top: "a"', 'top: "a" batch_norm_param { use_global_stats: false }', 1)
+
+
+def test_a_constant_is_not_folded_through_a_batchs_own_statistics():
+    text = IMAGE + conv("x", "a", 4) + UNFROZEN + dense("a", "y", 2)
+    widths, kept = shrunk(trained(text, a=[1], scale=[2]))
+    assert widths["a"] == 3
+    assert kept == {"a": (1, "they reach a BatchNorm with `use_global_stats: false`")}
+
+
+@pytest.mark.parametrize("phase", [caffe.TRAIN, caffe.TEST])
+@pytest.mark.parametrize(("kind", "width"), [("Dropout", 3), ("Sigmoid", 4)])
+def test_a_layer_in_place_that_only_training_has(phase, kind, width):
+    between = layer(kind, "a", "a", "include { phase: TRAIN }")
+    text = IMAGE + conv("x", "a", 4) + between + dense("a", "y", 2)
+    tested, given = trained(text, a=[1]), make_net(text, phase)
+    given.share_with(tested)
+    report = caffe.shrink(given, "small")
+    assert report.widths["a"] == (4, width)
+    small = caffe.Net(report.model, caffe.TEST, weights=report.weights)
+    assert_close(small.forward()["y"], tested.forward()["y"], 1e-5)
+
+
+def test_a_blob_with_a_loss_weight_keeps_its_channels():
+    text = IMAGE + conv("x", "a", 4, settings="loss_weight: 1") + dense("a", "y", 2)
+    assert shrunk(trained(text, a=[1]))[0]["a"] == 4
+
+
+def test_a_net_that_remembers():
+    settings = "recurrent_param { num_output: 3 }"
+    text = inputs(x=(4, 2, 3), go=(4, 2)) + layer("LSTM", "x go", "h", settings)
+    net = trained(text + dense("h", "a", 4) + dense("a", "y", 2), a=[1])
+    net.params["h"][2].data[...] = 1
+    assert caffe.shrink(net, "small").widths["a"] == (4, 3)
+
+
+@pytest.mark.parametrize("prefix", ["", "folder/"])
+def test_a_prefix_needs_a_file_name(prefix):
+    with pytest.raises(caffe.CaffeError, match="has no file name"):
+        caffe.shrink(trained(IMAGE + dense("x", "y", 2)), prefix)

@@ -94,8 +94,7 @@ def main():
         if not (weights := args.weights):
             weights = Path(folder, "net.caffemodel")
             step(sys.executable, write_random_weights, args.model, weights)
-        # The first export after an install also compiles the kernels.
-        exports = [measure_export(args.model, weights, path) for _ in range(2)]
+        taken, gigabytes = measure_export(args.model, weights, path)
         peers = {
             "ONNX Runtime on the export": (sys.executable, "onnx_runtime", path),
             "OpenCV 4 on the Caffe files": (opencv_python, "opencv", args.model, weights),
@@ -107,8 +106,7 @@ def main():
                 seconds[name].extend(stored["seconds"])
                 outputs[name] = stored["output"].ravel()
 
-    for which, (taken, gigabytes) in zip(("First", "Second"), exports, strict=True):
-        print(f"{which} export, with its check: {taken:.1f} s, {gigabytes:.2f} GiB at the peak")
+    print(f"The export, with its check: {taken:.1f} s, {gigabytes:.2f} GiB at the peak")
     for name, times in seconds.items():
         print(f"{name}: {1000 * median(times):.1f} ms an image on {args.threads} threads (median)")
     ours, theirs = outputs.values()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pycaffe_lite.backends.arrays import Shape
 from pycaffe_lite.errors import ExportError, NetError
 from pycaffe_lite.export.graph import Dims
+from pycaffe_lite.export.options import Options
 from pycaffe_lite.export.registry import VARYING, kind_of
 from pycaffe_lite.layers.recurrent import Recurrent
 from pycaffe_lite.net import Net
@@ -31,14 +32,14 @@ class Axis(NamedTuple):
     sizes: tuple[int, int]
 
 
-def plan_axes(net: Net, *, dynamic_size: bool) -> tuple[list[Shapes], dict[str, Dims]]:
+def plan_axes(net: Net, options: Options) -> tuple[list[Shapes], dict[str, Dims]]:
     """Input shapes to check, and every blob's axes. Leaves the net at its own shapes."""
     own = {name: net.blobs[name].shape for name in net.inputs}
-    batches = list(_batch_axes(net, own))
+    batches = [] if options.get("fixed_batch") else list(_batch_axes(net, own))
     small = _resized(own, batches, 0)
     if not all(_fits(net, _resized(own, batches, which)) for which in (0, 1)):
         batches, small = [], own
-    sides, far = _side_axes(net, small) if dynamic_size else ([], [])
+    sides, far = _side_axes(net, small) if options.get("dynamic") else ([], [])
     trials = [_resized(own, batches + sides, which) for which in (0, 1)]
     single = [_resized(small, [axis], 1) for axis in batches + sides]
     try:

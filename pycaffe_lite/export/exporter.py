@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
-from pycaffe_lite.errors import ExportError
+from pycaffe_lite import backends
 from pycaffe_lite.export import refusals
 from pycaffe_lite.export.axes import plan_axes
 from pycaffe_lite.export.graph import Dims
@@ -16,6 +16,9 @@ from pycaffe_lite.export.stripping import Stripped, read_definition, strip
 from pycaffe_lite.export.translation import translate
 from pycaffe_lite.files import StrPath, refuse_overwriting, write_bytes
 from pycaffe_lite.net import Net
+
+# An export runs the net a few times only, which is not worth compiling the tuned kernels for.
+_on_reference_kernels = backends.using(backends.cpu_backend("numpy"))
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class ExportReport:
     """For each input that the graph preprocesses, how."""
 
 
+@_on_reference_kernels
 def export_onnx(net: Net, path: StrPath, **options: Unpack[Options]) -> ExportReport:
     """Writes the net's inference graph, once ONNX Runtime has reproduced the net with it.
 
@@ -45,6 +49,7 @@ def export_onnx(net: Net, path: StrPath, **options: Unpack[Options]) -> ExportRe
     return _export(stripped, path, options)
 
 
+@_on_reference_kernels
 def export_files(
     model: StrPath,
     weights: StrPath | Sequence[StrPath],
@@ -67,12 +72,10 @@ def _export(stripped: Stripped, path: StrPath, options: Options) -> ExportReport
     from pycaffe_lite.export.model import to_model
     from pycaffe_lite.export.verify import Check
 
-    if unknown := options.keys() - Options.__optional_keys__:
-        raise ExportError(f"there is no option {', '.join(sorted(unknown))}")
     net = stripped.net
     refusals.refuse_unusable(net, stripped.outputs)
     preprocessing = plan_preprocessing(stripped, options, path)
-    trials, dims = plan_axes(net, dynamic_size=options.get("dynamic", False))
+    trials, dims = plan_axes(net, options)
     translation = translate(net, stripped.outputs, dims, preprocessing)
 
     trained_with = training_transforms(stripped)

@@ -17,6 +17,8 @@ class Options(TypedDict, total=False):
     """By input. A data layer whose tops have shapes here is not opened."""
     dynamic: bool
     """Whether the graph takes any height and width."""
+    fixed_batch: bool
+    """Whether to keep the batch size, and a recurrent net's steps, which are otherwise dynamic."""
     preprocess: bool
     """Whether to build in the mean and scale of the data layer's `transform_param`."""
     channel_order: Sequence[int] | None

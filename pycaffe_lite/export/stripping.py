@@ -69,6 +69,8 @@ def strip(
     spec: pb.NetParameter, defined_in: Path | None, known: Mapping[str, Shape], options: Options
 ) -> Stripped:
     """The net's weights are still blank. Sources are opened only for shapes that are not known."""
+    if unknown := options.keys() - Options.__optional_keys__:
+        raise ExportError(f"there is no option {', '.join(sorted(unknown))}")
     sources, layers, outputs = deploy.for_inference(spec)
     given = _checked_shapes(options.get("shapes") or {}, sources)
     if any(map(deploy.is_scorer, spec.layer)) or spec.state.phase == pb.TRAIN:

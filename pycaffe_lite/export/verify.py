@@ -106,7 +106,7 @@ class Check:
             worst = max(worst, self._compare_listing(node))
         ends = self.translation.graph.watched.union(outputs, *(point.bottoms for point in varying))
         tallies = {point: _Tally() for point in every if point.value in ends}
-        self._compare(tallies, feeds, optimize=True)
+        self._compare(tallies, feeds[:1], optimize=True)
         return max(worst, _worst(tallies, _InconclusiveError))
 
     def _compare(

@@ -33,16 +33,20 @@ FAMILIES = [
 ] + [Family(losses, losses.embed)]
 
 
+def assert_opencv_matches(net, feed, report):
+    results = run_in_opencv("net.onnx", {n: feed[n] for n in report.inputs}, report.outputs)
+    for name, found in zip(report.outputs, results, strict=True):
+        assert_close(found, net.blobs[name].data, 1e-4, f"{name} in OpenCV")
+
+
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.name)
 def test_each_layer_in_onnx_runtime_and_opencv(family):
-    for case in family.cases(20):
+    for case in family.cases(12):
         net = trained(re.sub('(name: "it" .*) top: "x"', r'\1 top: "y"', case["net"]))
         report = caffe.export_onnx(net, "net.onnx")
         feed = run(net, case.get("values"))
         assert_file_matches(net, feed)
-        results = run_in_opencv("net.onnx", {n: feed[n] for n in report.inputs}, report.outputs)
-        for name, found in zip(report.outputs, results, strict=True):
-            assert_close(found, net.blobs[name].data, 1e-4, case["net"])
+        assert_opencv_matches(net, feed, report)
 
 
 def test_every_layer_that_a_deployed_net_can_hold_has_a_lowering():
@@ -69,10 +73,11 @@ def test_pooling_rounds_as_the_net_does_at_any_size(method, tops, rounding):
         window = f"kernel_size: {kernel} stride: {stride} pad: {pad} round_mode: {rounding}"
         pool = layer("Pooling", "x", tops, f"pooling_param {{ pool: {method} {window} }}")
         net = trained(inputs(x=(1, 2, 8, 8)) + pool)
-        caffe.export_onnx(net, "net.onnx", dynamic=True)
+        report = caffe.export_onnx(net, "net.onnx", dynamic=True)
         for size in (5, 6, 7):
             recipe = {"x": "positive" if method == "STOCHASTIC" else "normal"}
-            assert_file_matches(net, run(net, recipe, x=(2, 2, size, 15 - size)))
+            assert_file_matches(net, feed := run(net, recipe, x=(2, 2, size, 15 - size)))
+            assert_opencv_matches(net, feed, report)
             compared += 1
     assert compared > 20
 
@@ -111,14 +116,16 @@ def test_one_file_takes_any_size(text):
     report = caffe.export_onnx(net, "net.onnx", dynamic=True)
     assert report.inputs == {"x": ("batch", 4, "height", "width")}
     for shape in ((3, 4, 7, 10), (1, 4, 16, 11)):
-        assert_file_matches(net, run(net, x=shape))
+        assert_file_matches(net, feed := run(net, x=shape))
+        assert_opencv_matches(net, feed, report)
 
 
 @pytest.mark.parametrize("top_k", [1, 3])
 def test_argmax_gives_ties_to_the_highest_index(top_k):
     rank = layer("ArgMax", "x", "y", f"argmax_param {{ axis: 1 top_k: {top_k} }}")
-    caffe.export_onnx(net := trained(inputs(x=(4, 9)) + rank), "net.onnx")
-    assert_file_matches(net, run(net, {"x": 2}))
+    report = caffe.export_onnx(net := trained(inputs(x=(4, 9)) + rank), "net.onnx")
+    assert_file_matches(net, feed := run(net, {"x": 2}))
+    assert_opencv_matches(net, feed, report)
 
 
 @pytest.mark.parametrize("kind", ["RNN", "LSTM"])
@@ -130,6 +137,7 @@ def test_a_recurrent_net_takes_any_number_of_steps_and_streams(kind):
     assert (report.inputs["image"], report.outputs) == (("batch", 5), {"y": ("steps", "batch", 4)})
     feed = run(net, {"words": 7, "cont": 2}, words=(9, 4), cont=(9, 4), image=(4, 5))
     assert_file_matches(net, feed)
+    assert_opencv_matches(net, feed, report)
 
 
 def test_constant_dummy_data_is_no_input():

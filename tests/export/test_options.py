@@ -11,7 +11,13 @@ from pycaffe_lite.cli.main import main
 from pycaffe_lite.data.mean import write_mean
 from pycaffe_lite.export import export_files
 from pycaffe_lite.export.verify import open_session
-from tests.export.support import assert_exports_right, assert_file_matches, run, trained
+from tests.export.support import (
+    assert_exports_right,
+    assert_file_matches,
+    run,
+    run_in_opencv,
+    trained,
+)
 from tests.support import assert_close, conv, data, dense, inputs, layer, write, write_digits
 
 IMAGE = inputs(data=(2, 3, 6, 6))
@@ -74,6 +80,7 @@ def test_other_shapes_leave_the_net_as_it_was():
     net = trained(IMAGE + conv("data", "a", 4))
     report = caffe.export_onnx(net, "net.onnx", shapes={"data": (1, 3, 9, 7)})
     assert (report.outputs, net.blobs["a"].shape) == ({"a": ("batch", 4, 7, 5)}, (2, 4, 4, 4))
+    assert caffe.export_onnx(net, "net.onnx", fixed_batch=True).outputs == {"a": (2, 4, 4, 4)}
 
 
 def test_targets_go_and_both_halves_of_a_pair_stay():
@@ -129,4 +136,6 @@ def test_mtcnn_finds_its_scores_at_any_size(zoo):
     export_files(model, weights, "net.onnx", dynamic=True)
     net = caffe.Net(model, caffe.TEST, weights=weights)
     for size in ((12, 12), (13, 18), (47, 64), (240, 321)):
-        assert_file_matches(net, run(net, {"data": "unit"}, data=(1, 3, *size)))
+        assert_file_matches(net, feed := run(net, {"data": "unit"}, data=(1, 3, *size)))
+        (found,) = run_in_opencv("net.onnx", feed, ["prob1"])
+        assert_close(found, net.blobs["prob1"].data, 1e-4)

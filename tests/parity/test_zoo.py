@@ -9,6 +9,7 @@ import pytest
 
 import pycaffe_lite as caffe
 from pycaffe_lite.export.verify import open_session
+from pycaffe_lite.net.deploy import is_scorer
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.binary import decode_array, read_message, read_weights
 from pycaffe_lite.schema.text import parse_file, read_net, read_solver, write_prototxt
@@ -97,21 +98,26 @@ def smaller_images(layer):
 
 
 def check_export(net, case, theirs):
-    """ONNX Runtime against real Caffe. `net` has just run on the same input."""
-    in_file = {name for layer in net.spec.layer for name in layer.top} - set(net.inputs)
-    names = [name for name in net.blobs if name in in_file and f"blob {name}" in theirs]
+    """The export against real Caffe. `net` has just run on the same input."""
+    computed = {
+        n for each in net.spec.layer if each.bottom and not is_scorer(each) for n in each.top
+    }
+    names = [name for name in sorted(computed) if f"blob {name}" in theirs]
     if "hed" in Path(case["net"]).parts:
         with pytest.raises(caffe.CaffeError, match="Crop starts at 0, but that of HED"):
             caffe.export_onnx(net, "net.onnx")
         return
     report = caffe.export_onnx(net, "net.onnx", outputs=names)
     zoo_probes._feed(net, np.random.default_rng(0), case.get("one_image"))
+    net.run_forward(0, 0)  # MemoryData delivers its batch.
     feed = {name: net.blobs[name].data for name in report.inputs}
-    for name, found in zip(names, open_session("net.onnx").run(names, feed), strict=True):
-        assert_close(found, theirs[f"blob {name}"], 1e-4, f"{name} in ONNX Runtime")
-    if "lrcn" not in case["net"]:
-        for name, found in zip(names, run_in_opencv("net.onnx", feed, names), strict=True):
-            assert_close(found, theirs[f"blob {name}"], 1e-4, f"{name} in OpenCV")
+    results = {
+        "ONNX Runtime": open_session("net.onnx").run(names, feed),
+        "OpenCV": run_in_opencv("net.onnx", feed, names),
+    }
+    for runtime, arrays in results.items():
+        for name, found in zip(names, arrays, strict=True):
+            assert_close(found, theirs[f"blob {name}"], 1e-4, f"{name} in {runtime}")
 
 
 def test_outputs_and_exports(zoo, real_caffe):

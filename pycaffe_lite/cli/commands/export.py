@@ -25,6 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="an input's shape, in place of its database's or its own; once for each input",
     )
     add("--dynamic", action="store_true", help="take any height and width")
+    add("--fixed_batch", action="store_true", help="take only the inputs' own batch size")
     add = parser.add_argument_group(
         "preprocessing to build in: (x[order] - mean) * scale"
     ).add_argument
@@ -71,6 +72,7 @@ def run(args: Namespace) -> None:
         outputs=args.outputs,
         shapes=dict(args.shape),
         dynamic=args.dynamic,
+        fixed_batch=args.fixed_batch,
         preprocess=args.preprocess,
         channel_order=args.channel_order,
         mean=args.mean,

@@ -67,8 +67,8 @@ def for_inference(spec: pb.NetParameter) -> Inference:
         else:
             layers.append(_without_training(each))
     judged = {name for scorer in scorers for name in scorer.bottom}
-    taken = {name for each in specs for name in each.top}
-    predictions = _predictions(scorers, sources, layers, taken)
+    softmaxes = _add_softmaxes(scorers, layers, {name for each in specs for name in each.top})
+    predictions = {softmaxes.get(name, name) for name in _predictions(scorers, layers)}
     computed = {name for layer in layers for name in layer.top}
     outputs = sorted(computed & (set(unread_tops(layers)) - judged | predictions))
     if not outputs:
@@ -118,34 +118,39 @@ def is_scorer(spec: pb.LayerParameter) -> bool:
     return layer_class(spec).is_loss or spec.type in ("Accuracy", "HDF5Output")
 
 
-def _predictions(
-    scorers: list[pb.LayerParameter],
-    sources: list[pb.LayerParameter],
-    layers: list[pb.LayerParameter],
-    taken: set[str],
-) -> set[str]:
-    """What the scorers judged. Adds to `layers` the Softmax that a SoftmaxWithLoss implies."""
+def _add_softmaxes(
+    scorers: list[pb.LayerParameter], layers: list[pb.LayerParameter], taken: set[str]
+) -> dict[str, str]:
+    """Adds the Softmax that each SoftmaxWithLoss implies. Returns all their tops, by bottom."""
     softmaxes = {layer.bottom[0]: layer.top[0] for layer in layers if layer.type == "Softmax"}
-    for loss in scorers:
+    for loss in reversed(scorers):  # The last is the main head, and gets the plain name.
         if loss.type == "SoftmaxWithLoss" and loss.bottom and loss.bottom[0] not in softmaxes:
             scores = loss.bottom[0]
             name = softmaxes[scores] = next(n for n in _probability_names(scores) if n not in taken)
             taken.add(name)
             layers.append(pb.LayerParameter(name=name, type="Softmax", bottom=[scores], top=[name]))
             layers[-1].softmax_param.CopyFrom(loss.softmax_param)
-    # A scorer's later bottoms are targets, unless layers made them from the same inputs as the
-    # first, as in a siamese net, or its first bottom is itself an input.
-    origins = {name: {name} for source in sources for name in source.top}
-    inputs = set(origins)
+    return softmaxes
+
+
+def _predictions(
+    scorers: list[pb.LayerParameter], layers: list[pb.LayerParameter]
+) -> Iterator[str]:
+    """What the scorers judge, without their targets.
+
+    A later bottom is a prediction too if the first is an input, or if it is another end of the
+    layers that the first's inputs feed, as in a siamese net.
+    """
+    origins: dict[str, set[str]] = {}
     for layer in layers:
-        read = {origin for name in layer.bottom for origin in origins.get(name, ())}
-        origins.update(dict.fromkeys(layer.top, read))
-    return {
-        softmaxes.get(name, name)
-        for first, *others in (scorer.bottom for scorer in scorers if scorer.bottom)
-        for name in (first, *others)
-        if name == first or first in inputs or origins.get(name, set()) & origins.get(first, set())
-    }
+        inputs = {origin for name in layer.bottom for origin in origins.get(name, [name])}
+        origins.update(dict.fromkeys(layer.top, inputs))
+    ends = unread_tops(layers)
+    for first, *others in (scorer.bottom for scorer in scorers if scorer.bottom):
+        yield first
+        for name in others:
+            if first not in origins or (name in ends and origins[name] & origins[first]):
+                yield name
 
 
 def _probability_names(scores: str) -> Iterator[str]:

@@ -45,5 +45,5 @@ def assert_exports_right(net, **options):
 def run_in_opencv(path, feed, outputs):
     net = cv2.dnn.readNetFromONNX(path)
     for name, values in feed.items():
-        net.setInput(cv2.Mat(values, wrap_channels=False), name)
+        net.setInput(values, name)
     return net.forward(list(outputs))

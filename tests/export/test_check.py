@@ -130,3 +130,18 @@ def test_a_users_own_layer(monkeypatch):
     assert_refused(net, "must return a Value")
     lowers("Cube")(lambda g, layer, x: g.op("Pow", x, g.floats(3)))
     assert assert_exports_right(net) == ["Pow"]
+
+
+def test_a_python_layer_is_lowered_by_its_class(monkeypatch):
+    source = """
+import pycaffe_lite as caffe
+
+class Double(caffe.Layer):
+    def setup(self, bottom, top): pass
+    def reshape(self, bottom, top): top[0].reshape(*bottom[0].shape)
+    def forward(self, bottom, top): top[0].data[...] = 2 * bottom[0].data
+"""
+    monkeypatch.syspath_prepend(write("doubling.py", source).resolve().parent)
+    monkeypatch.setitem(LOWERINGS, "doubling.Double", lambda g, layer, x: g.op("Add", x, x))
+    settings = 'python_param { module: "doubling" layer: "Double" }'
+    assert assert_exports_right(trained(IMAGE + layer("Python", "x", "y", settings))) == ["Add"]

@@ -52,8 +52,7 @@ def test_each_layer_in_onnx_runtime_and_opencv(family):
 def test_every_layer_that_a_deployed_net_can_hold_has_a_lowering():
     specs = [pb.LayerParameter(type=name) for name in caffe.layer_type_list() if name != "Python"]
     deployed = [s for s in specs if not is_scorer(s) and not issubclass(layer_class(s), Source)]
-    standard = {spec.type for spec in deployed if "forks" not in layer_class(spec).__module__}
-    assert standard <= LOWERINGS.keys()
+    assert {spec.type for spec in deployed} <= LOWERINGS.keys()
 
 
 def test_the_manual_lists_the_layers():

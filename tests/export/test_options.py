@@ -91,6 +91,21 @@ def test_targets_go_and_both_halves_of_a_pair_stay():
     assert (list(report.inputs), list(report.outputs)) == (["x"], ["a", "b"])
 
 
+def test_the_last_head_is_named_prob():
+    text = inputs(x=(2, 4), label=(2,)) + dense("x", "aux", 2) + dense("x", "main", 3)
+    text += layer("SoftmaxWithLoss", "aux label", "l1") + layer(
+        "SoftmaxWithLoss", "main label", "l2"
+    )
+    report = caffe.export_onnx(trained(text), "net.onnx")
+    assert report.outputs == {"aux_prob": ("batch", 2), "prob": ("batch", 3)}
+
+
+def test_an_autoencoders_target_is_no_output():
+    text = inputs(x=(2, 2, 2)) + layer("Flatten", "x", "flat") + dense("flat", "y", 4)
+    report = caffe.export_onnx(trained(text + layer("EuclideanLoss", "y flat", "loss")), "net.onnx")
+    assert list(report.outputs) == ["y"]
+
+
 def test_a_net_that_joins_scales_is_checked_at_sizes_that_it_takes():
     text = inputs(data=(1, 3, 16, 16)) + conv("data", "a", 3, "kernel_size: 8 stride: 8")
     text += conv("a", "b", 3, "kernel_size: 8 stride: 8").replace('"Conv', '"Deconv')

@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 CAFFE_PREFIX ?= $(CURDIR)/.caffe
 OPENCV4_PYTHON ?= $(CURDIR)/.opencv4/bin/python
 
-.PHONY: demo test lint parity schema recordings benchmark caffe opencv4
+.PHONY: demo test lint parity schema recordings benchmark study caffe opencv4
 
 demo: $(VENV)/installed
 	$(BIN)/pycaffe-lite demo
@@ -29,6 +29,10 @@ recordings: caffe $(VENV)/installed-dev
 benchmark: caffe $(VENV)/installed
 	$(BIN)/pip install --quiet torch==2.13.0
 	CAFFE_PREFIX=$(CAFFE_PREFIX) $(BIN)/python benchmarks/speed.py
+
+# STUDY_FLAGS names the data: --fashion-mnist DIR [--mnist DIR]
+study: $(VENV)/installed-dev
+	$(BIN)/python benchmarks/study/run.py $(STUDY_FLAGS)
 
 schema: $(VENV)/installed-dev
 	$(BIN)/python -m grpc_tools.protoc --proto_path=proto \

@@ -68,7 +68,7 @@ def plan_axes(net: Net, options: Options) -> tuple[list[Shapes], dict[str, Dims]
 
 def _batch_axes(net: Net, own: Shapes) -> Iterator[Axis]:
     """Each input's first axis, and in a recurrent net its second, if the net lets it vary."""
-    times = [layer.spec.top[0] for layer in net.layers if isinstance(layer, Recurrent)]
+    times = [layer.spec.top[0] for layer in net.core_layers if isinstance(layer, Recurrent)]
     count = 2 if times else 1
     free = [(name, i) for name, shape in own.items() for i in range(min(count, len(shape)))]
     names: set[str] = set()

@@ -33,7 +33,9 @@ def refuse_unsupported(specs: Iterable[pb.LayerParameter]) -> None:
 
 def refuse_blank_weights(net: Net) -> None:
     """For a net whose history is unknown. Deploy nets seldom have fillers, so they start at 0."""
-    linear = (x for x in net.layers if isinstance(x, Filtering | InnerProduct | Embed | Recurrent))
+    linear = (
+        x for x in net.core_layers if isinstance(x, Filtering | InnerProduct | Embed | Recurrent)
+    )
     if blank := [str(x) for x in linear if not x.blobs[0].values.read_on_host().any()]:
         raise ExportError(f"the weights of {', '.join(blank)} are all 0: load or train them first")
 

@@ -37,7 +37,7 @@ class Stripped(NamedTuple):
                 )
         self.net.share_with(owner)
         # A layer that uses its batch's statistics adds them to its blobs, which must be copies.
-        for layer in self.net.layers:
+        for layer in self.net.core_layers:
             for blob in layer.blobs if not getattr(layer, "frozen", True) else ():
                 values, blob.values.storage = blob.values.read_on_host(), Storage()
                 blob.values.assign(values)

@@ -59,9 +59,6 @@ class Layer:
         """Sets the `diff` of the bottoms that `propagate_down` marks, and adds to the blobs'."""
         raise NetError(f"it is asked for gradients, but {self.__class__.__name__} has no backward")
 
-    def save_progress(self) -> None:
-        """A snapshot keeps nothing of a Python layer but its blobs."""
-
     def __repr__(self) -> str:
         return f"<Python layer {self.__class__.__name__} {getattr(self, 'name', '')!r}>"
 

@@ -29,11 +29,8 @@ class Split(Layer):
                 blob.values.mirror(bottom[0].values)
 
     def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
-        first, *others = (blob.grads.read_any() for blob in top)
-        dx = bottom[0].grads.write_any(like=first)
-        dx[...] = first
-        for dy in others:
-            dx += dy
+        terms = [blob.grads.read_any() for blob in top]
+        self.ops.weighted_sum(terms, [1] * len(terms), bottom[0].grads.write_any(like=terms[0]))
 
 
 @register("Silence")

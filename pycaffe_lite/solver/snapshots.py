@@ -80,7 +80,7 @@ class Snapshots:
         )
         self.updater.save(state)
         for index, net in enumerate(self.nets):
-            for layer in net.layers:
+            for layer in net.core_layers:
                 if (progress := layer.save_progress()) is not None:
                     progress.net, progress.layer = index, layer.name
                     state.progress.append(progress)
@@ -134,7 +134,7 @@ class Snapshots:
     def _restore_progress(self, saved: Sequence[pb.LayerProgress]) -> None:
         remaining = list(saved)
         for index, net in enumerate(self.nets):
-            for layer in (layer for layer in net.layers if layer.save_progress() is not None):
+            for layer in (layer for layer in net.core_layers if layer.save_progress() is not None):
                 matches = (p for p in remaining if (p.net, p.layer) == (index, layer.name))
                 if (progress := next(matches, None)) is not None:
                     remaining.remove(progress)

@@ -24,7 +24,7 @@ def recalibrate(net: Net, batches: int) -> list[str]:
             layer.batch_norm_param.use_global_stats = False
             layer.batch_norm_param.moving_average_fraction = 1
     runner = Net.from_spec(spec, net.defined_in)
-    names = [layer.name for layer in runner.layers if layer.type == "BatchNorm"]
+    names = [layer.name for layer in runner.core_layers if layer.type == "BatchNorm"]
     if not names:
         raise NetError("the net has no BatchNorm layer")
     if runner.inputs:

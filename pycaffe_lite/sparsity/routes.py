@@ -54,7 +54,9 @@ class RouteFinder:
             spec = node.layer.spec
             self._readers |= {writers[name]: (node, i) for i, name in enumerate(spec.bottom)}
             writers |= {name: (node, i) for i, name in enumerate(spec.top)}
-        self._users = Counter(blob.values.storage for layer in net.layers for blob in layer.blobs)
+        self._users = Counter(
+            blob.values.storage for layer in net.core_layers for blob in layer.blobs
+        )
 
     def route(self, source: Node) -> Route:
         units = source.top[0].shape[1]

@@ -49,7 +49,7 @@ def shrink(net: Net, prefix: StrPath) -> ShrinkReport:
         _run(before, seed=0), _pinned_blobs(net, tested, outputs), _unfrozen_norms(tested)
     )
     cutter = Cutter(before, finder)
-    arrays = {layer.name: cutter.arrays(layer) for layer in before.layers if layer.blobs}
+    arrays = {layer.name: cutter.arrays(layer) for layer in before.core_layers if layer.blobs}
 
     after = Net.from_spec(_resized(before.spec, arrays), net.defined_in)
     for name, blobs in after.params.items():
@@ -69,7 +69,7 @@ def shrink(net: Net, prefix: StrPath) -> ShrinkReport:
         write_message(weights, _caffemodel(after, net.name))
     widths = {
         layer.name: (_width(layer.spec), _width(after.layer_dict[layer.name].spec))
-        for layer in before.layers
+        for layer in before.core_layers
         if layer.type in _SIZED_BY
     }
     return ShrinkReport(model, weights, widths, cutter.kept, error)
@@ -150,7 +150,7 @@ def _detach(spec: pb.NetParameter, net: Net) -> None:
 
 def _caffemodel(net: Net, name: str) -> pb.NetParameter:
     stored = pb.NetParameter(name=name)
-    for layer in (layer for layer in net.layers if layer.blobs):
+    for layer in (layer for layer in net.core_layers if layer.blobs):
         blobs = stored.layer.add(name=layer.name, type=layer.type).blobs
         for blob in layer.blobs:
             encode_array(blobs.add(), blob.data)

@@ -44,7 +44,7 @@ class LmdbProcess:
 
     def _start(self) -> None:
         self._child = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, self._path],
+            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()", self._path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**os.environ, "PYTHONPATH": str(Path(__file__).parents[2])},
@@ -59,19 +59,17 @@ def _stop(child: subprocess.Popen[bytes], parent: int) -> None:
             child.kill()
 
 
-def _serve(path: Path) -> None:
+def serve() -> None:
+    """The child's side."""
+
     def send(answer: object) -> None:
         pickle.dump(answer, sys.stdout.buffer)
         sys.stdout.flush()
 
     try:
-        database = Lmdb(path)
+        database = Lmdb(Path(sys.argv[1]))
         while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
             method, *args = pickle.load(sys.stdin.buffer)
             send(getattr(database, method)(*args))
     except FileError as error:
         send(error)
-
-
-if __name__ == "__main__":
-    _serve(Path(sys.argv[1]))

@@ -177,7 +177,7 @@ def test_a_database_is_never_overwritten():
         write_digits()
 
 
-def test_an_lmdb_that_the_script_still_has_open(monkeypatch):
+def test_an_lmdb_that_the_script_still_has_open(monkeypatch, capfd):
     monkeypatch.setattr("pycaffe_lite.data.database._BYTES_PER_RELEASE", 100)
     images, _ = write_digits(count=5)
     with lmdb.open("digits") as own:
@@ -185,6 +185,7 @@ def test_an_lmdb_that_the_script_still_has_open(monkeypatch):
         net.forward()
         assert own.stat()["entries"] == 5
     np.testing.assert_array_equal(net.forward()["data"], images[[3, 4, 0]])
+    assert capfd.readouterr() == ("", "")
 
 
 def test_a_cut_lmdb_that_the_script_has_open():

@@ -10,6 +10,8 @@ from pathlib import Path
 from pycaffe_lite.errors import FileError
 
 StrPath = str | os.PathLike[str]
+AnyPath = StrPath | bytes
+"""Scripts from the days of Python 2 often encode a path before they give it to pycaffe."""
 
 # Protobuf's own limit on a message.
 MAX_FILE_BYTES = 2**31 - 1

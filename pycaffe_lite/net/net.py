@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
-from os import PathLike
+from os import PathLike, fsdecode
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.errors import NetError, locating, suggestion
-from pycaffe_lite.files import StrPath
+from pycaffe_lite.files import AnyPath
 from pycaffe_lite.layers.sources import MemoryData
 from pycaffe_lite.net.batches import Arrays, Collector, batches
 from pycaffe_lite.net.filtering import active_layers
@@ -39,19 +39,19 @@ class Net(Positions):
 
     def __init__(
         self,
-        network_file: StrPath,
-        phase: int | StrPath,
+        network_file: AnyPath,
+        phase: int | AnyPath,
         level: int | None = None,
         stages: Iterable[str] | None = None,
-        weights: StrPath | None = None,
+        weights: AnyPath | None = None,
     ) -> None:
-        if isinstance(phase, str | PathLike):
+        if isinstance(phase, str | bytes | PathLike):
             weights, phase, level = phase, -1 if level is None else level, None
         if phase not in (pb.TRAIN, pb.TEST):
             raise NetError("a Net needs a phase: TRAIN or TEST")
-        spec = read_net(network_file)
+        spec = read_net(path := Path(fsdecode(network_file)))
         spec.state.MergeFrom(pb.NetState(phase=phase, level=level, stage=stages))
-        self._build(spec, Path(network_file))
+        self._build(spec, path)
         if weights is not None:
             self.copy_from(weights)
 
@@ -167,12 +167,12 @@ class Net(Positions):
         for parameter in self.parameters:
             parameter.blob.grads.write().fill(0)
 
-    def copy_from(self, *weights: StrPath, complete: bool = False) -> LoadReport:
+    def copy_from(self, *weights: AnyPath, complete: bool = False) -> LoadReport:
         """Loads the layers whose names match. With `complete`, all with weights must.
 
         The files may be .caffemodel or HDF5, and later ones override earlier ones.
         """
-        return load_weights(self.core_layers, weights, complete=complete)
+        return load_weights(self.core_layers, list(map(fsdecode, weights)), complete=complete)
 
     load_hdf5 = copy_from
 
@@ -180,12 +180,12 @@ class Net(Positions):
         """Uses `other`'s weights from now on, in the layers whose names match."""
         share_weights(self.core_layers, other.core_layers)
 
-    def save(self, path: StrPath, *, diffs: bool = False) -> None:
+    def save(self, path: AnyPath, *, diffs: bool = False) -> None:
         """Writes a .caffemodel."""
-        save_weights(self.name, self.core_layers, path, diffs=diffs)
+        save_weights(self.name, self.core_layers, fsdecode(path), diffs=diffs)
 
-    def save_hdf5(self, path: StrPath, *, diffs: bool = False) -> None:
-        save_hdf5_weights(self.core_layers, path, diffs=diffs)
+    def save_hdf5(self, path: AnyPath, *, diffs: bool = False) -> None:
+        save_hdf5_weights(self.core_layers, fsdecode(path), diffs=diffs)
 
     def _position(self, layer_name: str | None, default: int) -> int:
         if layer_name is None:

@@ -1,9 +1,10 @@
 """A solver class for each update rule, built from a prototxt."""
 
+from os import fsdecode
 from pathlib import Path
 
 from pycaffe_lite.errors import SolverError, locating
-from pycaffe_lite.files import StrPath
+from pycaffe_lite.files import AnyPath
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.text import read_solver
 from pycaffe_lite.solver.solver import Solver
@@ -15,8 +16,9 @@ class SGDSolver(Solver):
 
     rule = "SGD"
 
-    def __init__(self, path: StrPath, param: pb.SolverParameter | None = None) -> None:
+    def __init__(self, path: AnyPath, param: pb.SolverParameter | None = None) -> None:
         """`param` is the file's contents, if they have been read already."""
+        path = fsdecode(path)
         param = read_solver(path) if param is None else param
         if param.HasField("type") and param.type != self.rule:
             raise SolverError(
@@ -50,9 +52,9 @@ class AdamSolver(SGDSolver):
 _BY_RULE = {kind.rule: kind for kind in SGDSolver.__subclasses__()} | {"SGD": SGDSolver}
 
 
-def get_solver(path: StrPath) -> SGDSolver:
+def get_solver(path: AnyPath) -> SGDSolver:
     """The solver that a prototxt describes."""
-    param = read_solver(path)
+    param = read_solver(path := fsdecode(path))
     with locating(path):
         check_update_settings(param)
     return _BY_RULE[param.type](path, param)

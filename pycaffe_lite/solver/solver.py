@@ -4,12 +4,13 @@ from collections import deque
 from collections.abc import Callable
 from copy import copy
 from math import isfinite
+from os import fsdecode
 from pathlib import Path
 from time import perf_counter
 
 from pycaffe_lite.core.random import set_random_seed
 from pycaffe_lite.errors import SolverError, locating
-from pycaffe_lite.files import StrPath, locate
+from pycaffe_lite.files import AnyPath, locate
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.evaluation import Evaluation, read_outputs
 from pycaffe_lite.net.weights import LoadReport
@@ -87,7 +88,7 @@ class Solver:
         """Makes `net` use the weights that are being trained."""
         net.share_with(self.net)
 
-    def solve(self, resume_file: StrPath | None = None) -> None:
+    def solve(self, resume_file: AnyPath | None = None) -> None:
         """Trains up to `max_iter`, then takes the last snapshot and runs the last test."""
         p, self._stop_requested = self.param, False
         if resume_file is not None:
@@ -125,8 +126,8 @@ class Solver:
         self._emit(events.Snapshotted(self.iter, weights, state))
         return weights, state
 
-    def restore(self, state_file: StrPath) -> None:
-        self.iter = self._snapshots.restore(state_file)
+    def restore(self, state_file: AnyPath) -> None:
+        self.iter = self._snapshots.restore(fsdecode(state_file))
 
     def request_stop(self) -> None:
         """Ends `step` or `solve` after this iteration. Safe in a signal handler or a listener."""

@@ -176,3 +176,12 @@ def test_step_tries_the_snapshot_folder_before_it_trains():
     with pytest.raises(caffe.CaffeError, match="cannot write snapshots in file"):
         solver.step(1)
     assert solver.iter == 0
+
+
+def test_paths_may_be_bytes():
+    make_solver(NET, BASIC + "max_iter: 1").solve()
+    solver = caffe.get_solver(b"solver.prototxt")
+    solver.restore(b"solver_iter_1.solverstate")
+    solver.net.save(b"saved")
+    loaded = caffe.Net(b"net.prototxt", b"saved", caffe.TRAIN)
+    np.testing.assert_equal(weights_of(loaded), weights_of(solver.net))

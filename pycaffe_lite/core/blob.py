@@ -81,6 +81,8 @@ class Blob:
             raise NetError(f"shape {shape} has more than the {MAX_ELEMENTS:,} elements of a blob")
         for buffer in (self.values, self.grads):
             buffer.shape, buffer.count = shape, prod(shape)
+            # Now, or a blob that shares the memory could grow it after this one is written.
+            buffer.storage.reserve(buffer.count)
 
     def canonical_axis(self, axis: int) -> int:
         """`axis` counted from the front."""

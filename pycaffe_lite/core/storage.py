@@ -22,6 +22,12 @@ class Storage:
         self._fresh: set[bool] = set()
         self._spare: Array | None = None
 
+    def reserve(self, count: int) -> None:
+        """Makes room, losing the contents if it has to grow. Memory is taken on first use."""
+        if count > self._capacity:
+            self._capacity, self._copies, self._fresh, self._spare = count, {}, set(), None
+            self.pinned, self.channels_last = False, None
+
     def flat(self, count: int, *, keep: bool, dirty: bool, host: bool = False) -> Array:
         """The elements, where the backend computes or on the `host`.
 
@@ -30,8 +36,7 @@ class Storage:
         ops = backends.current()
         side = ops.on_device and not host
         if count > self._capacity:
-            self._capacity, self._copies, self._fresh, self._spare = count, {}, set(), None
-            self.pinned, self.channels_last = False, None
+            self.reserve(count)
         if side not in self._fresh:
             if side not in self._copies:
                 allocate = ops.xp.zeros if side else aligned_zeros

@@ -1,5 +1,7 @@
 """A layer, connected to its blobs."""
 
+from collections.abc import Container
+
 from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.core.layer import Layer
@@ -24,6 +26,8 @@ class Node:
         """In-place blobs whose gradient must not get past this layer."""
         self._hidden: list[int] = []
         self._backward_top = list(top)
+        self._keepers: list[tuple[Node, int]] = []
+        """The layers in place after this one, with the bottom where each saves a top for it."""
         self._losses = [(blob, w) for blob, w in zip(top, loss_weights, strict=True) if w]
         self._weighted_shapes: list[Shape] = []
         self._param_shapes: list[Shape] | None = None
@@ -37,6 +41,15 @@ class Node:
             self._hidden.append(index)
             self.bottom[index] = Blob(self.top[index].shape)
             writer._backward_top[writer_index] = Blob.joining(self.bottom[index], self.top[index])
+        if writer.layer.backward_reads_top:
+            writer._keepers.append((self, index))
+
+    def keep_tops(self, ran: Container["Node"]) -> None:
+        """After a pass that ended early, saves what the layers that never ran would have."""
+        for keeper, i in self._keepers:
+            if keeper not in ran:
+                keeper.bottom[i].reshape(*keeper.top[i].shape)
+                keeper.bottom[i].values.copy(keeper.top[i].values)
 
     def setup(self) -> None:
         try:

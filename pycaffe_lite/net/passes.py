@@ -28,8 +28,11 @@ class Passes:
         """Runs layers by position, and returns their loss."""
         loss, watched = 0.0, self.debug_info or self._callbacks
         with np.errstate(all="ignore"):  # NaN and ∞ flow on as values; a solver stops at them.
-            for node in self.nodes[first : None if last is None else last + 1]:
+            for node in (span := self.nodes[first : None if last is None else last + 1]):
                 loss += self._watched_forward(node) if watched else node.forward()
+        if last is not None and last + 1 < len(self.nodes):
+            for node in span:
+                node.keep_tops(ran=span)
         return float(loss)
 
     def run_backward(self, first: int = 0, last: int | None = None) -> None:

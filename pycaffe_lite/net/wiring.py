@@ -4,10 +4,11 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from pathlib import Path
 
-import pycaffe_lite.layers  # noqa: F401 (registers the layer types)
 from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.core.layer import describe, layer_class
 from pycaffe_lite.errors import NetError
+from pycaffe_lite.layers.routing import Split
+from pycaffe_lite.layers.shaping import View
 from pycaffe_lite.net.node import Node
 from pycaffe_lite.net.splits import is_in_place, loss_weights, top_names
 from pycaffe_lite.schema import messages as pb
@@ -37,7 +38,17 @@ def connect(
         node.setup()
         writers.update({name: (node, index) for index, name in enumerate(spec.top)})
         nodes.append(node)
+    for node in nodes:
+        _share_memory(node)
     return nodes, blobs
+
+
+def _share_memory(node: Node) -> None:
+    """Before Python can hold a top, so that its writes reach a pass that starts after the layer."""
+    if isinstance(node.layer, Split | View):
+        for index, top in enumerate(node.top):
+            if index not in node.layer.overwritten_tops:
+                top.values.share(node.bottom[0].values)
 
 
 def unread_tops(specs: Sequence[pb.LayerParameter]) -> list[str]:

@@ -11,7 +11,7 @@ demo: $(VENV)/installed
 	$(BIN)/pycaffe-lite demo
 
 test: $(VENV)/installed-dev
-	$(BIN)/pytest $(PYTEST_FLAGS)
+	$(BIN)/pytest --numprocesses=2 --dist=worksteal $(PYTEST_FLAGS)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

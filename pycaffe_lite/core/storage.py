@@ -138,12 +138,5 @@ class Buffer:
         contents = source.read_any()
         backends.current().copy(contents, self.write_any(like=contents))
 
-    def mirror(self, source: "Buffer") -> None:
-        """Shows `source`'s contents: in the same memory, unless Python holds this buffer's own."""
-        if self.storage.pinned and self.storage is not source.storage:
-            self.copy(source)
-        else:
-            self.share(source)
-
     def share(self, owner: "Buffer") -> None:
         self.storage = owner.storage

@@ -45,7 +45,7 @@ def export_onnx(net: Net, path: StrPath, **options: Unpack[Options]) -> ExportRe
     shapes = {name: blob.shape for name, blob in net.blobs.items()}
     stripped = strip(net.spec, net.defined_in, shapes, options)
     stripped.borrow_weights(net)
-    refusals.refuse_blank_weights(stripped.net)
+    refusals.refuse_blank_weights(stripped.net, net)
     return _export(stripped, path, options)
 
 

@@ -31,8 +31,10 @@ def refuse_unsupported(specs: Iterable[pb.LayerParameter]) -> None:
         raise ExportError(f"there is no ONNX form for {names}")
 
 
-def refuse_blank_weights(net: Net) -> None:
-    """For a net whose history is unknown. Deploy nets seldom have fillers, so they start at 0."""
+def refuse_blank_weights(net: Net, source: Net) -> None:
+    """`net` has the weights of `source`. Deploy nets seldom have fillers, so they start at 0."""
+    if skipped := [f"'{name}'" for name in source.loading_gaps.names() if name in net.params]:
+        raise ExportError(f"the weights files had nothing for {', '.join(skipped)}")
     linear = (
         x for x in net.core_layers if isinstance(x, Filtering | InnerProduct | Embed | Recurrent)
     )

@@ -26,7 +26,7 @@ class Split(Layer):
             if index in self.overwritten_tops:
                 blob.values.copy(bottom[0].values)
             else:
-                blob.values.mirror(bottom[0].values)
+                blob.values.share(bottom[0].values)
 
     def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
         terms = [blob.grads.read_any() for blob in top]

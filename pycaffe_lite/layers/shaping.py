@@ -13,8 +13,7 @@ class View(Layer):
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         x, y = bottom[0].values, top[0].values
-        # Memory that Python holds has to stay the top's own.
-        if self.overwritten_tops or (y.storage.pinned and y.storage is not x.storage):
+        if self.overwritten_tops:
             y.write(-1)[...] = x.read(-1)
         else:
             y.share(x)

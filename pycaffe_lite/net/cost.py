@@ -1,6 +1,9 @@
 """How much arithmetic a layer's weights take."""
 
 from pycaffe_lite.core.blob import Blob
+from pycaffe_lite.layers.convolution import Deconvolution, Filtering
+from pycaffe_lite.layers.dense import InnerProduct
+from pycaffe_lite.layers.recurrent import Recurrent
 from pycaffe_lite.net.node import Node
 
 
@@ -9,15 +12,14 @@ def weight_uses(node: Node, weight: Blob) -> int:
     layer, x, y = node.layer, node.bottom, node.top
     if len(weight.shape) < 2:
         return 0
-    match layer.type:
-        case "Convolution" | "Deconvolution":
-            positions = y if layer.type == "Convolution" else x
-            return sum(blob.count for blob in positions) // weight.shape[0]
-        case "InnerProduct":
-            return y[0].count // y[0].shape[-1]
-        case "LSTM" | "RNN":
-            steps, streams = x[1].shape
-            return streams * (1 if weight is getattr(layer, "ws", None) else steps)
+    if isinstance(layer, Filtering):
+        positions = x if isinstance(layer, Deconvolution) else y
+        return sum(blob.count for blob in positions) // weight.shape[0]
+    if isinstance(layer, InnerProduct):
+        return y[0].count // y[0].shape[-1]
+    if isinstance(layer, Recurrent):
+        steps, streams = x[1].shape
+        return streams * (1 if weight is layer.ws else steps)
     return 0
 
 

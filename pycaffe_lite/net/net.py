@@ -20,6 +20,7 @@ from pycaffe_lite.net.parameters import collect_parameters
 from pycaffe_lite.net.positions import Positions
 from pycaffe_lite.net.splits import top_names, with_splits
 from pycaffe_lite.net.weights import (
+    LoadingGaps,
     LoadReport,
     load_weights,
     save_hdf5_weights,
@@ -80,6 +81,7 @@ class Net(Positions):
         """`core_layers`, but with the user's own object in place of each Python layer."""
         self.layer_dict = OrderedDict((layer.name, layer.public) for layer in layers)
         self.params = OrderedDict((layer.name, layer.blobs) for layer in layers if layer.blobs)
+        self.loading_gaps = LoadingGaps(layers)
         self.inputs = [name for s in specs if s.type == "Input" for name in s.top]
         self.outputs = unread_tops(specs)
         self.bottom_names: dict[str, list[str]] = OrderedDict((s.name, s.bottom[:]) for s in specs)
@@ -172,7 +174,9 @@ class Net(Positions):
 
         The files may be .caffemodel or HDF5, and later ones override earlier ones.
         """
-        return load_weights(self.core_layers, list(map(fsdecode, weights)), complete=complete)
+        report = load_weights(self.core_layers, list(map(fsdecode, weights)), complete=complete)
+        self.loading_gaps.note(report)
+        return report
 
     load_hdf5 = copy_from
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from zlib import crc32
 
 from pycaffe_lite.backends.arrays import Shape
 from pycaffe_lite.core.layer import Layer
@@ -21,6 +22,28 @@ class LoadReport:
     """In the net but not in the file: they keep their values."""
     ignored: list[str]
     """In the file but not in the net."""
+
+
+class LoadingGaps:
+    """Remembers the layers that weights files passed over, until something else sets them."""
+
+    def __init__(self, layers: Sequence[Layer]) -> None:
+        self._never_loaded = {layer.name: layer for layer in layers if layer.blobs}
+        self._checksums: dict[str, list[int]] = {}
+
+    def note(self, report: LoadReport) -> None:
+        for name in self._never_loaded.keys() - report.unloaded:
+            del self._never_loaded[name]
+        for name, layer in self._never_loaded.items():
+            self._checksums.setdefault(name, _checksums(layer))
+
+    def names(self) -> list[str]:
+        noted = (layer for name, layer in self._never_loaded.items() if name in self._checksums)
+        return [layer.name for layer in noted if self._checksums[layer.name] == _checksums(layer)]
+
+
+def _checksums(layer: Layer) -> list[int]:
+    return [crc32(blob.values.read_on_host()) for blob in layer.blobs]
 
 
 def load_weights(

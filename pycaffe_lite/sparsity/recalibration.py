@@ -3,6 +3,7 @@
 import numpy as np
 
 from pycaffe_lite.errors import NetError
+from pycaffe_lite.layers.forks.batch_norms import ScaledBatchNorm
 from pycaffe_lite.net import Net
 from pycaffe_lite.schema import messages as pb
 
@@ -25,6 +26,9 @@ def recalibrate(net: Net, batches: int) -> list[str]:
             layer.batch_norm_param.moving_average_fraction = 1
     runner = Net.from_spec(spec, net.defined_in)
     names = [layer.name for layer in runner.core_layers if layer.type == "BatchNorm"]
+    for layer in runner.core_layers:
+        if isinstance(layer, ScaledBatchNorm) and layer.averages:
+            raise NetError(f"{layer} is a fork's BatchNorm, which cannot be recalibrated")
     if not names:
         raise NetError("the net has no BatchNorm layer")
     if runner.inputs:

@@ -11,6 +11,7 @@ from pycaffe_lite.core.layer import Layer
 from pycaffe_lite.layers.activations import Elementwise
 from pycaffe_lite.layers.convolution import Convolution
 from pycaffe_lite.layers.dense import InnerProduct
+from pycaffe_lite.layers.forks.channels import DepthwiseConvolution
 from pycaffe_lite.layers.normalization import BatchNorm, Broadcast, Scale
 from pycaffe_lite.layers.pooling import Pooling
 from pycaffe_lite.layers.routing import Concat, Split
@@ -96,8 +97,9 @@ class RouteFinder:
         layer = node.layer
         if not isinstance(layer, Mixer) or self._is_shared(layer):
             return False
-        simple = len(node.top) == 1 and not node.in_place
-        return simple and layer.axis == 1 and getattr(layer, "groups", 1) == 1
+        simple = len(node.top) == 1 and not node.in_place and layer.axis == 1
+        grouped = getattr(layer, "groups", 1) > 1 or isinstance(layer, DepthwiseConvolution)
+        return simple and not grouped
 
     def _is_shared(self, layer: Layer) -> bool:
         return any(self._users[blob.values.storage] > 1 for blob in layer.blobs)

@@ -33,7 +33,8 @@ def test_train_resume_test_time_and_export(run):
     scores = run(f"test {trained} -iterations 2")
     batches = [float(value) for value in re.findall(r"Batch \d, loss = (\S+)", scores)]
     assert float(re.search(r"Loss: (\S+)", scores)[1]) == pytest.approx(sum(batches) / 2, rel=1e-5)
-    assert "Copied: a, c" in run("train -solver solver.prototxt -weights out/a_iter_4.caffemodel")
+    Path("start").write_bytes(Path("out/a_iter_4.caffemodel").read_bytes())
+    assert "Copied: a, c" in run("train -solver solver.prototxt -weights start")
     assert re.search(r" a\tbackward: [\d.]+ ms", run("time -model net.prototxt -iterations 2"))
     assert "'prob': batch x 3" in run(f"export {trained} --output a.onnx")
     assert "is also an input" in run(f"export {trained} --output ./out/a_iter_4.caffemodel", 1)

@@ -7,7 +7,7 @@ from pycaffe_lite.core.random import STREAM
 from pycaffe_lite.data import mnist
 from pycaffe_lite.export.verify import open_session
 from tests.export.support import assert_exports_right, trained
-from tests.support import ROOT, assert_close, conv, dense, inputs, layer
+from tests.support import ROOT, assert_close, conv, dense, inputs, layer, make_net
 
 NORM = layer("BatchNorm", "a", "a") + layer("Scale", "a", "a", "scale_param { bias_term: true }")
 IMAGE = inputs(x=(2, 3, 5, 5))
@@ -90,3 +90,14 @@ def test_a_regression_keeps_its_prediction_and_loses_its_target():
 def test_the_batch_stays_fixed_if_the_weights_depend_on_it():
     net = trained(inputs(x=(2, 3)) + layer("Scale", "x", "y", "scale_param { axis: 0 }"))
     assert caffe.export_onnx(net, "net.onnx").inputs == {"x": (2, 3)}
+
+
+def test_a_layer_that_loading_passed_over_is_refused_until_it_is_set():
+    body = inputs(x=(2, 3)) + dense("x", "a", 2)
+    make_net(body).save("body")
+    net = make_net(body + dense("a", "head", 2), weights="body")
+    with pytest.raises(caffe.CaffeError, match="had nothing for 'head'"):
+        caffe.export_onnx(net, "net.onnx")
+    assert list(caffe.export_onnx(net, "net.onnx", outputs=["a"]).outputs) == ["a"]
+    net.params["head"][1].data[...] += 1
+    assert list(caffe.export_onnx(net, "net.onnx").outputs) == ["head"]

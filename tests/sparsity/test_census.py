@@ -42,3 +42,9 @@ def test_a_proximal_run_logs_its_zeros_at_each_test(capsys):
     log = capsys.readouterr().err
     assert "Exact zeros: 0 of 72 weights (0.00%)" in log
     assert "Exact zeros: 72 of 72 weights (100.00%)" in log
+
+
+def test_depthwise_multiply_adds():
+    text = conv("x", "a", 2).replace('"Convolution"', '"DepthwiseConvolution"')
+    net = make_net(inputs(x=(7, 2, 5, 5)) + text)
+    assert caffe.measure_sparsity(net).total.multiply_adds == 2 * 9 * 9

@@ -1,6 +1,6 @@
 """Reruns the regularisation study: prints its tables and draws its pictures.
 
-It trains for about half an hour on two cores. Finished runs are kept in the working folder.
+It trains for about 250,000 iterations. Finished runs are kept in the working folder.
 """
 
 import argparse
@@ -87,7 +87,7 @@ def draw_costs(figure, scores):
     for axes, (field, label) in zip(panels, costs.items(), strict=True):
         for (name, s), marker in zip(scores.items(), "osD^vP", strict=True):
             axes.plot(getattr(s, field), 100 * s.accuracy, marker, label=name)
-        axes.set(xscale="log", xlabel=label)
+        axes.set(xscale="linear" if field == "milliseconds" else "log", xlabel=label)
         axes.xaxis.set_major_formatter("{x:,.6g}")
         axes.xaxis.set_minor_formatter("")
         axes.grid(alpha=0.3)

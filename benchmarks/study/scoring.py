@@ -7,9 +7,9 @@ from timeit import timeit
 from typing import NamedTuple
 
 import numpy as np
+import onnxruntime
 
 import pycaffe_lite as caffe
-from pycaffe_lite.export.verify import open_session
 from pycaffe_lite.net.evaluation import Evaluation
 
 TEST_BATCHES, LATENCY_BATCH = 100, 64
@@ -42,15 +42,16 @@ def accuracy(net):
 
 def runner(net):
     caffe.export_onnx(net, "scored.onnx")
-    session = open_session("scored.onnx")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # With more, one session's idle threads slow the other.
+    session = onnxruntime.InferenceSession("scored.onnx", options)
     feed = {"data": np.random.default_rng(0).random((LATENCY_BATCH, 1, 28, 28), np.float32)}
     return lambda: session.run(None, feed)
 
 
 def score(net, baseline):
     runners = runner(baseline), runner(net)
-    # Each lap is long, since the other session's threads spin for a while after it ends.
-    laps = [[timeit(run, number=200) / 200 for run in runners] for _ in range(3)]
+    laps = [[timeit(run, number=5) / 5 for run in runners] for _ in range(40)]
     content, total = Path("scored.onnx").read_bytes(), caffe.measure_sparsity(net).total
     return Score(
         accuracy(net),

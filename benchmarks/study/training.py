@@ -129,6 +129,7 @@ def resnet_workflow():
         )
         small = shrink(pruned, "small")
         retrained = go_on(small, "retrained", max_iter=1500, base_lr=0.02)
+        caffe.set_random_seed(1)
         net = caffe.Net(retrained[0], caffe.TRAIN, weights=retrained[1])
         caffe.recalibrate(net, 200)
         net.save(recalibrated := Path("recalibrated.caffemodel").resolve())

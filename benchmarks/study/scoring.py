@@ -51,7 +51,8 @@ def runner(net):
 
 def score(net, baseline):
     runners = runner(baseline), runner(net)
-    laps = [[timeit(run, number=5) / 5 for run in runners] for _ in range(40)]
+    laps = [[timeit(run, number=1) for run in runners] for _ in range(300)]
+    baseline_seconds, seconds = np.min(laps, axis=0)
     content, total = Path("scored.onnx").read_bytes(), caffe.measure_sparsity(net).total
     return Score(
         accuracy(net),
@@ -61,8 +62,8 @@ def score(net, baseline):
         total.multiply_adds,
         len(content) / 1000,
         len(zlib.compress(content)) / 1000,
-        1000 * median(own for _, own in laps),
-        median(base / own for base, own in laps),
+        1000 * seconds,
+        baseline_seconds / seconds,
     )
 
 

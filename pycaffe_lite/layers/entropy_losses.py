@@ -9,6 +9,7 @@ from pycaffe_lite.core.blob import Blob, Blobs
 from pycaffe_lite.core.layer import ONE_OR_TWO, register
 from pycaffe_lite.errors import NetError
 from pycaffe_lite.files import locate
+from pycaffe_lite.layers.activations import logistic
 from pycaffe_lite.layers.labels import Labels, not_ignored
 from pycaffe_lite.layers.losses import ElementwiseLoss, Loss
 from pycaffe_lite.layers.softmax import softmax, softmax_grad
@@ -159,7 +160,7 @@ class SigmoidCrossEntropyLoss(NormalizedLoss, ElementwiseLoss):
     def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
         xp, (x, target, counted) = self.xp, self._operands(bottom)
         dx = bottom[0].grads.write(-1)
-        dx[...] = xp.where(counted, 1 / (1 + xp.exp(-x)) - target, 0)
+        dx[...] = xp.where(counted, logistic(xp, x) - target, 0)
         dx *= top[0].grads.read() / self.divisor(counted, self.batch)
 
     def _operands(self, bottom: Blobs) -> tuple[Array, Array, Array]:

@@ -6,6 +6,7 @@ from pycaffe_lite.backends.arrays import Array, ArrayModule
 from pycaffe_lite.core.blob import Blob, Blobs
 from pycaffe_lite.core.layer import Layer, register
 from pycaffe_lite.errors import NetError
+from pycaffe_lite.layers.activations import logistic
 from pycaffe_lite.layers.recurrent import Recurrent
 
 
@@ -72,7 +73,7 @@ def _cell(xp: ArrayModule, z: Array, cont: Array, c_before: Array, c: Array, h: 
     """Sets c and h, and replaces z with the gates' values."""
     i, f, o, g = _quarters(z)
     sigmoids = z[:, : 3 * c.shape[1]]
-    sigmoids[...] = 1 / (1 + xp.exp(-sigmoids))
+    sigmoids[...] = logistic(xp, sigmoids)
     xp.tanh(g, out=g)
     xp.add(cont * f * c_before, i * g, out=c)
     xp.multiply(o, xp.tanh(c), out=h)

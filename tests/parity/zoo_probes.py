@@ -57,8 +57,7 @@ def _feed(net, random, one_image):
     if net.layers[0].type == "MemoryData":
         shape = next(iter(net.blobs.values())).data.shape
         images = random.standard_normal(shape, np.float32)
-        set_arrays = getattr(net, "set_input_arrays", None) or net.layers[0].set_arrays
-        set_arrays(images, np.zeros(len(images), np.float32))
+        net.set_input_arrays(images, np.zeros(len(images), np.float32))
     for name in net.inputs:
         blob = net.blobs[name]
         if one_image:

@@ -35,14 +35,17 @@ class DatabaseReader:
         self.first = records[0]
         self._next_key = self.first[0]
 
-    def read(self, count: int) -> list[Record]:
-        records = self._database.read(self._next_key, count + 1)
-        while len(records) <= count:
-            if not (more := self._database.read(b"", count + 1 - len(records))):
+    def read(self, count: int, first: int = 0, step: int = 1) -> list[Record]:
+        """Passes count · step records, and fetches only those at `[first::step]`."""
+        total = count * step
+        records = self._database.read(self._next_key, total + 1, range(first, total, step))
+        while (left := total - len(records)) >= 0:
+            wanted = range(first - len(records), left, step)
+            if not (more := self._database.read(b"", left + 1, wanted)):
                 raise FileError(f"the database {self.path} has been emptied")
             records += more
         self._next_key, _ = records.pop()
-        return records
+        return records[first::step]
 
     def __iter__(self) -> Iterator[Record]:
         """Each record once, wherever the cursor is."""
@@ -94,15 +97,20 @@ class _SharedDatabase:
         self._lock = threading.Lock()
         self._mapped_bytes = 0
 
-    def read(self, start: bytes, count: int) -> list[Record]:
-        """Up to `count` records, from the first whose key is not below `start`."""
+    def read(self, start: bytes, count: int, wanted: range | None = None) -> list[Record]:
+        """Up to `count` records, from the first whose key is not below `start`.
+
+        Those whose places are not `wanted` come with empty values.
+        """
+        wanted = range(count) if wanted is None else wanted
         with self._lock:
             # Both libraries map their files, and every page once read would stay resident.
             if self._mapped_bytes > _BYTES_PER_RELEASE:
                 self._database.release_pages()
                 self._mapped_bytes = 0
-            records = self._database.read(start, count)
-            self._mapped_bytes += sum([len(value) for _, value in records])
+            records = self._database.read(start, count, wanted)
+            # The system also maps the pages around those that are read.
+            self._mapped_bytes += wanted.step * sum([len(value) for _, value in records])
         return records
 
 

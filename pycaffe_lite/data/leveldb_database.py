@@ -17,7 +17,7 @@ class LevelDb:
         self._path = path.absolute()
         self._database = self._open()
 
-    def read(self, start: bytes, count: int) -> list[tuple[bytes, bytes]]:
+    def read(self, start: bytes, count: int, wanted: range) -> list[tuple[bytes, bytes]]:
         if self._database.closed:
             self._database = self._open()
         records: list[tuple[bytes, bytes]] = []
@@ -28,7 +28,7 @@ class LevelDb:
         ):
             cursor.seek(start)
             while len(records) < count and cursor.valid():
-                records.append(cursor.item())
+                records.append((cursor.key(), cursor.value() if len(records) in wanted else b""))
                 cursor.next()
         return records
 

@@ -30,15 +30,17 @@ class Lmdb:
             self._environment.close()
             raise FileError(f"the database {path} is cut short")
 
-    def read(self, start: bytes, count: int) -> list[tuple[bytes, bytes]]:
+    def read(self, start: bytes, count: int, wanted: range) -> list[tuple[bytes, bytes]]:
         try:
             with self._environment.begin() as transaction:
                 cursor = transaction.cursor()
-                return list(islice(cursor.iternext(), count)) if cursor.set_range(start) else []
+                keys = cursor.iternext(values=False) if cursor.set_range(start) else ()
+                numbered = enumerate(islice(keys, count))
+                return [(key, cursor.value() if i in wanted else b"") for i, key in numbered]
         except lmdb.MapResizedError:  # Another program has added records.
             with _reporting(f"cannot read the database {self._path}"):
                 self._environment.set_mapsize(0)
-            return self.read(start, count)
+            return self.read(start, count, wanted)
         except lmdb.Error as error:
             raise FileError(f"the database {self._path} is damaged: {error}") from None
 

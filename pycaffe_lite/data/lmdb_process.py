@@ -19,8 +19,8 @@ class LmdbProcess:
         self._path = path.absolute()
         self._parent: int | None = None
 
-    def read(self, start: bytes, count: int) -> list[tuple[bytes, bytes]]:
-        return self._call("read", start, count)
+    def read(self, start: bytes, count: int, wanted: range) -> list[tuple[bytes, bytes]]:
+        return self._call("read", start, count, wanted)
 
     def release_pages(self) -> None:
         self._call("release_pages")

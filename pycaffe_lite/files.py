@@ -5,6 +5,7 @@ import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from io import BufferedIOBase, BytesIO
 from pathlib import Path
 
 from pycaffe_lite.errors import FileError
@@ -15,6 +16,8 @@ AnyPath = StrPath | bytes
 
 # Protobuf's own limit on a message.
 MAX_FILE_BYTES = 2**31 - 1
+_PIECE_BYTES = 2**20
+_CLAIM_SUFFIX = ".partial.lock"
 
 
 def locate(name: StrPath, named_in: Path | None) -> Path:
@@ -33,6 +36,8 @@ def locate(name: StrPath, named_in: Path | None) -> Path:
 @contextmanager
 def reporting(action: str, path: StrPath) -> Iterator[None]:
     """Turns the operating system's errors into a FileError that names the path."""
+    if "\0" in os.fspath(path):
+        raise FileError(f"cannot {action} {os.fspath(path)!r}: a path holds no zero byte")
     try:
         yield
     except OSError as error:
@@ -40,10 +45,20 @@ def reporting(action: str, path: StrPath) -> Iterator[None]:
 
 
 def read_bytes(path: StrPath, limit: int = MAX_FILE_BYTES) -> bytes:
-    with reporting("read", path):
-        if (size := Path(path).stat().st_size) > limit:
+    with reporting("read", path), Path(path).open("rb") as file:
+        if (size := os.fstat(file.fileno()).st_size) > limit:
             raise FileError(f"{path} has {size:,} bytes; the limit for such a file is {limit:,}")
-        return Path(path).read_bytes()
+        return file.read() if size else read_stream(file, limit, path)
+
+
+def read_stream(stream: BufferedIOBase, limit: int, origin: StrPath) -> bytes:
+    """For what does not tell its size beforehand, such as a pipe."""
+    content = BytesIO()
+    while piece := stream.read(_PIECE_BYTES):
+        if content.tell() + len(piece) > limit:
+            raise FileError(f"{origin} holds more than the {limit:,} bytes that it may")
+        content.write(piece)
+    return content.getvalue()
 
 
 def read_text(path: StrPath, limit: int = MAX_FILE_BYTES) -> str:
@@ -53,24 +68,59 @@ def read_text(path: StrPath, limit: int = MAX_FILE_BYTES) -> str:
 @contextmanager
 def staged(path: StrPath) -> Iterator[Path]:
     """Gives a draft path for a file or folder, which takes `path`'s place if the block succeeds."""
-    target = Path(os.path.realpath(path))
-    draft = target.parent / f".{secrets.token_hex(8)}.partial"
-    try:
-        with reporting("write", path):
-            if Path(path).exists() and not (target.is_file() or target.is_dir()):
-                raise FileError(f"cannot write {path}: it is a device or a pipe, not a file")
-            target.parent.mkdir(parents=True, exist_ok=True)
-            yield draft
+    with reporting("write", path):
+        target = Path(os.path.realpath(path))
+        if Path(path).exists() and not (target.is_file() or target.is_dir()):
+            raise FileError(f"cannot write {path}: it is a device or a pipe, not a file")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        _remove_abandoned_drafts(target.parent)
+        with _new_draft(target.parent) as draft:
+            try:
+                yield draft
+            except FileError as error:
+                raise FileError(str(error).replace(str(draft), str(path))) from None
             if draft.is_file():
                 with draft.open("rb+") as written:
                     os.fsync(written.fileno())
                 with suppress(OSError):  # A private file stays private.
                     shutil.copymode(target, draft)
             draft.replace(target)
+
+
+@contextmanager
+def _new_draft(folder: Path) -> Iterator[Path]:
+    """A locked file beside the draft shows that its writer is alive, since locks die with it."""
+    claim = folder / f".{secrets.token_hex(8)}{_CLAIM_SUFFIX}"
+    try:
+        with claim.open("xb") as held:
+            _lock(held, wait=True)
+            yield claim.with_suffix("")
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        _remove_draft(claim)
+
+
+def _remove_abandoned_drafts(folder: Path) -> None:
+    for claim in folder.glob(f".{'[0-9a-f]' * 16}{_CLAIM_SUFFIX}"):
+        with suppress(OSError), claim.open("rb+") as held:
+            if _lock(held, wait=False):
+                _remove_draft(claim)
+
+
+def _remove_draft(claim: Path) -> None:
+    shutil.rmtree(draft := claim.with_suffix(""), ignore_errors=True)
+    for file in (draft, claim):
         with suppress(OSError):
-            draft.unlink()
+            file.unlink()
+
+
+def _lock(file: BufferedIOBase, *, wait: bool) -> bool:
+    """False if another holds the lock, or if the system has no such locks."""
+    with suppress(ImportError, OSError):
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        return True
+    return False
 
 
 def write_bytes(path: StrPath, content: bytes) -> None:

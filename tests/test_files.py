@@ -1,10 +1,12 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from pycaffe_lite.errors import FileError
-from pycaffe_lite.files import locate, staged, write_bytes
+from pycaffe_lite.files import locate, read_bytes, staged, write_bytes
 from tests.support import write
 
 
@@ -33,3 +35,26 @@ def test_only_a_file_is_replaced_and_it_keeps_its_permissions():
     write("private", "").chmod(0o600)
     write_bytes("private", b"new")
     assert Path("private").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("making", ["draft.touch()", "(draft / 'inner').mkdir(parents=True)"])
+def test_a_killed_writers_draft_is_removed_but_not_a_living_ones(making):
+    script = "from pycaffe_lite.files import *\n"
+    script += f"with staged('killed') as draft: {making}; os._exit(0)"
+    with staged("living") as draft:
+        draft.write_text("whole")
+        subprocess.run([sys.executable, "-c", script], check=True)
+        assert len(list(Path().glob(".*.partial"))) == 2
+        write_bytes("next", b"")
+    assert sorted(map(str, Path().iterdir())) == ["living", "next"]
+
+
+def test_the_limit_holds_for_a_file_that_tells_no_size():
+    with pytest.raises(FileError, match="more than the 1,000 bytes"):
+        read_bytes("/dev/zero", 1000)
+
+
+def test_a_zero_byte_in_a_path():
+    for use in (read_bytes, lambda path: write_bytes(path, b"")):
+        with pytest.raises(FileError, match="no zero byte"):
+            use("a\0b")

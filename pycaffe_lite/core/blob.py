@@ -10,9 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from pycaffe_lite.backends.arrays import Shape
 from pycaffe_lite.core.storage import Buffer
 from pycaffe_lite.errors import NetError
-
-MAX_AXES = 32
-MAX_ELEMENTS = 2**31 - 1
+from pycaffe_lite.limits import check_shape
 
 
 class Blob:
@@ -73,12 +71,7 @@ class Blob:
         if sizes == self.values.shape:
             return
         shape = tuple(map(index, sizes))
-        if len(shape) > MAX_AXES:
-            raise NetError(f"a blob has at most {MAX_AXES} axes, not {len(shape)}")
-        if min(shape, default=0) < 0:
-            raise NetError(f"shape {shape} has a negative size")
-        if prod(shape) > MAX_ELEMENTS:
-            raise NetError(f"shape {shape} has more than the {MAX_ELEMENTS:,} elements of a blob")
+        check_shape(shape, NetError)
         for buffer in (self.values, self.grads):
             buffer.shape, buffer.count = shape, prod(shape)
             # Now, or a blob that shares the memory could grow it after this one is written.

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.core.blob import MAX_ELEMENTS
 from pycaffe_lite.errors import FileError, NetError
+from pycaffe_lite.limits import MAX_ELEMENTS
 
 
 class Sample(NamedTuple):

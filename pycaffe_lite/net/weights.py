@@ -112,7 +112,9 @@ def share_weights(layers: Sequence[Layer], owners: Sequence[Layer]) -> None:
             blob.values.share(replacements[blob.values.storage])
 
 
-def save_weights(name: str, layers: Sequence[Layer], path: StrPath, *, diffs: bool = False) -> None:
+def save_weights(
+    name: str, layers: Sequence[Layer], path: StrPath, *, diffs: bool = False, pair: int = 0
+) -> None:
     net = pb.NetParameter(name=name)
     for layer in layers:
         net.layer.append(layer.spec)
@@ -121,15 +123,17 @@ def save_weights(name: str, layers: Sequence[Layer], path: StrPath, *, diffs: bo
         for blob in layer.blobs:
             diff = blob.grads.read_on_host() if diffs else None
             binary.encode_array(stored.add(), blob.values.read_on_host(), diff)
-    binary.write_message(path, net)
+    binary.write_message(path, net, pair)
 
 
-def save_hdf5_weights(layers: Sequence[Layer], path: StrPath, *, diffs: bool = False) -> None:
+def save_hdf5_weights(
+    layers: Sequence[Layer], path: StrPath, *, diffs: bool = False, pair: int = 0
+) -> None:
     data = [(x.name, [blob.values.read_on_host() for blob in x.blobs]) for x in layers]
     sections = {"data": data}
     if diffs:
         sections["diff"] = [(x.name, [b.grads.read_on_host() for b in x.blobs]) for x in layers]
-    hdf5.write_weights(path, sections)
+    hdf5.write_weights(path, sections, pair)
 
 
 def _mismatch(layer: Layer, shapes: list[Shape], source: str) -> WeightsError:

@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass
 from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, EncodeError
 from numpy.typing import NDArray
 
-from pycaffe_lite.errors import FileError
-from pycaffe_lite.files import MAX_FILE_BYTES, StrPath, read_bytes, write_bytes
+from pycaffe_lite.errors import FileError, locating
+from pycaffe_lite.files import MAX_FILE_BYTES, StrPath, read_bytes, reporting, staged
+from pycaffe_lite.limits import check_shape
 from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.schema import seal
 from pycaffe_lite.schema.upgrade import upgrade_net
 
 # By NVIDIA's codes.
@@ -35,7 +38,7 @@ StoredWeights = dict[str, dict[int, StoredArray]]
 
 def read_message(path: StrPath, message: Any, kind: str) -> Any:
     try:
-        message.ParseFromString(read_bytes(path))
+        message.ParseFromString(seal.unsealed(read_bytes(path), path))
     except DecodeError:
         raise FileError(f"{path} is not a {kind}, or is damaged or cut short") from None
     return message
@@ -50,20 +53,40 @@ def read_binary_net(path: StrPath) -> pb.NetParameter:
     return net
 
 
-def write_message(path: StrPath, message: Any) -> None:
-    content = message.SerializeToString()
-    if len(content) > MAX_FILE_BYTES:
-        raise FileError(f"cannot write {path}: a protobuf file holds at most 2 GB")
-    write_bytes(path, content)
+def write_message(path: StrPath, message: Any, pair: int = 0) -> None:
+    """Weights and states get a seal, with the mark that the two files of a snapshot share."""
+    too_large = FileError(f"cannot write {path}: a protobuf file holds at most 2 GB; use HDF5")
+    try:
+        content = message.SerializeToString()
+    except EncodeError:
+        raise too_large from None
+    if seal.SEAL_BYTES + len(content) > MAX_FILE_BYTES:
+        raise too_large
+    with staged(path) as draft, draft.open("wb") as file:
+        if isinstance(message, pb.NetParameter | pb.SolverState):
+            file.write(seal.seal_for(content, pair))
+        file.write(content)
+
+
+def read_pair_mark(path: StrPath) -> int:
+    with reporting("read", path), Path(path).open("rb") as file:
+        return seal.pair_mark(file.read(seal.SEAL_BYTES))
 
 
 def decode_array(blob: pb.BlobProto, origin: str) -> StoredArray:
     padded = any(blob.HasField(axis) for axis in ("num", "channels", "height", "width"))
     shape = (blob.num, blob.channels, blob.height, blob.width) if padded else tuple(blob.shape.dim)
+    with locating(origin):
+        check_shape(shape, FileError)
     numbers = blob.double_data or blob.data or _raw_numbers(blob, origin)
-    if len(numbers) != prod(shape) or min(shape, default=0) < 0:
+    if len(numbers) != prod(shape):
         raise FileError(f"{origin}: a blob of shape {shape} holds {len(numbers)} values")
-    return StoredArray(np.asarray(numbers, np.float32).reshape(shape), padded)
+    return StoredArray(as_floats(numbers).reshape(shape), padded)
+
+
+def as_floats(numbers: Any) -> NDArray[np.float32]:
+    with np.errstate(all="ignore"):  # A double that is too large becomes ∞, as in Caffe.
+        return np.asarray(numbers, np.float32)
 
 
 def _raw_numbers(blob: pb.BlobProto, origin: str) -> NDArray[Any]:

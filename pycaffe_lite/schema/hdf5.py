@@ -1,6 +1,7 @@
 """Weights and solver states in Caffe's HDF5 layouts."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,14 +11,29 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
-from pycaffe_lite.errors import FileError
+from pycaffe_lite.errors import FileError, locating
 from pycaffe_lite.files import StrPath, reporting, staged
+from pycaffe_lite.limits import MAX_NESTING
 from pycaffe_lite.schema import messages as pb
-from pycaffe_lite.schema.binary import StoredArray, StoredWeights, decode_array, encode_array
+from pycaffe_lite.schema.binary import (
+    StoredArray,
+    StoredWeights,
+    as_floats,
+    decode_array,
+    encode_array,
+)
+from pycaffe_lite.schema.hdf5_arrays import (
+    FORMAT_WITH_CHECKSUMS,
+    check_sizes,
+    read_array,
+    write_array,
+)
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _OUR_FIELDS = "pycaffe_lite"
 """A data set that Caffe never opens: the bytes of a SolverState without its history."""
+_PAIR_MARK = "pycaffe_lite_pair"
+_COUNTERS = ("iter", "current_step")
 
 LayerArrays = Sequence[tuple[str, Sequence[NDArray[Any]]]]
 
@@ -33,66 +49,86 @@ def is_hdf5(path: StrPath) -> bool:
 def read_weights(path: StrPath) -> StoredWeights:
     """From `data/<layer>/<position>`. Caffe stores a shared blob under its first layer only."""
     with _reading(path, "weights") as file:
-        paths: list[str] = []
-        file["data"].visit(paths.append)  # Caffe nests "a/b" inside "a".
-        members = {name: file["data"][name] for name in paths}
         return {
-            group.attrs.get("name", name): _numbered_arrays(group)
-            for name, group in members.items()
+            _layer_name(group, key): _numbered_arrays(group)
+            for key, group in _members(file["data"]).items()  # Caffe nests "a/b" inside "a".
             if _is_group(group)
         }
 
 
-def write_weights(path: StrPath, sections: Mapping[str, LayerArrays]) -> None:
+def write_weights(path: StrPath, sections: Mapping[str, LayerArrays], pair: int = 0) -> None:
     """The sections are `data` and, if wanted, `diff`."""
-    with _writing(path) as file:
+    with _writing(path, pair) as file:
         for section, layers in sections.items():
             for number, (name, arrays) in enumerate(layers):
                 # HDF5 takes a name such as "conv1/3x3" for a path, so it goes in an attribute.
-                is_plain = "/" not in name and name not in ("", ".")
-                key = name if is_plain else f"{number}:{name.replace('/', '_')}"
-                group = file.require_group(f"{section}/{key}")
-                if not is_plain:
-                    group.attrs["name"] = name
-                group.update({str(position): array for position, array in enumerate(arrays)})
+                key = re.sub(r"[/\0]|^\.?$", "_", name)
+                group = file.require_group(f"{section}/{f'{number}:' * (key != name)}{key}")
+                if key != name:
+                    group.attrs["name"] = np.bytes_(name.encode())
+                for position, array in enumerate(arrays):
+                    write_array(group, str(position), array)
 
 
 def read_state(path: StrPath) -> pb.SolverState:
     with _reading(path, "solver state") as file:
-        ours = file[_OUR_FIELDS][()].tobytes() if _OUR_FIELDS in file else b""
+        ours = read_array(file[_OUR_FIELDS]).tobytes() if _OUR_FIELDS in file else b""
         state = pb.SolverState.FromString(ours)
-        state.iter, state.current_step = (file[key][()].item() for key in ("iter", "current_step"))
+        for key in _COUNTERS:
+            setattr(state, key, read_array(file[key]).item())
         if "learned_net" in file:
-            state.learned_net = os.fsdecode(file["learned_net"][()])
+            state.learned_net = os.fsdecode(read_array(file["learned_net"]).item())
         history = _numbered_arrays(file["history"])
         for position in range(len(history)):
             encode_array(state.history.add(), history.pop(position).values)
         return state
 
 
-def write_state(path: StrPath, state: pb.SolverState) -> None:
+def write_state(path: StrPath, state: pb.SolverState, pair: int = 0) -> None:
     fields = {field.name: value for field, value in state.ListFields() if field.name != "history"}
-    name = os.fsencode(state.learned_net)
-    with _writing(path) as file:
-        file["iter"] = np.array([state.iter], np.int32)
-        file["current_step"] = np.array([state.current_step], np.int32)
-        file["learned_net"] = np.array(name, f"S{len(name) + 1}")  # Caffe needs a closing zero.
-        file[_OUR_FIELDS] = np.frombuffer(pb.SolverState(**fields).SerializeToString(), np.uint8)
+    ours, name = pb.SolverState(**fields).SerializeToString(), os.fsencode(state.learned_net)
+    with _writing(path, pair) as file:
+        for key in _COUNTERS:
+            write_array(file, key, np.array([getattr(state, key)], np.int32))
+        write_array(file, "learned_net", np.array(name, f"S{len(name) + 1}"))  # With a final zero.
+        write_array(file, _OUR_FIELDS, np.frombuffer(ours, np.uint8))
         history = file.create_group("history")
         for position, blob in enumerate(state.history):
-            history[str(position)] = decode_array(blob, "history").values
+            write_array(history, str(position), decode_array(blob, "history").values)
+
+
+def read_pair_mark(path: StrPath) -> int:
+    with _reading(path, "snapshot") as file:
+        return int(file.attrs.get(_PAIR_MARK, 0))
 
 
 def _is_group(member: Any) -> bool:
     return isinstance(member, Mapping)
 
 
+def _members(group: Any) -> dict[str, Any]:
+    """All that lies below a group, once it is known to fit in memory."""
+    members = {}
+
+    def add(key: str, member: Any) -> None:
+        if key.count("/") >= MAX_NESTING:
+            raise FileError(f"its groups are nested more than {MAX_NESTING} deep")
+        members[key] = member
+
+    group.visititems(add)
+    check_sizes([member for member in members.values() if not _is_group(member)])
+    return members
+
+
+def _layer_name(group: Any, key: str) -> str:
+    return os.fsdecode(group.attrs.get("name", key))
+
+
 def _numbered_arrays(group: Any) -> dict[int, StoredArray]:
-    return {
-        int(key): StoredArray(np.asarray(member, np.float32))
-        for key, member in group.items()
-        if not _is_group(member)
-    }
+    # `items` would pass over a member that is too damaged to open.
+    datasets = {int(key): group[key] for key in group if not _is_group(group[key])}
+    check_sizes(datasets.values())
+    return {n: StoredArray(as_floats(read_array(dataset))) for n, dataset in datasets.items()}
 
 
 @contextmanager
@@ -100,8 +136,10 @@ def _reading(path: StrPath, kind: str) -> Iterator[Any]:
     import h5py
 
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        with h5py.File(path, "r", locking=False) as file, locating(path):
             yield file
+    except FileError:
+        raise
     # Any member may be absent, or hold another kind of thing than Caffe puts there.
     except (OSError, RuntimeError, LookupError, AttributeError, TypeError, ValueError, DecodeError):
         raise FileError(
@@ -110,9 +148,14 @@ def _reading(path: StrPath, kind: str) -> Iterator[Any]:
 
 
 @contextmanager
-def _writing(path: StrPath) -> Iterator[Any]:
+def _writing(path: StrPath, pair: int) -> Iterator[Any]:
     import h5py
 
-    # Through a Python file, a full disk is an ordinary OSError.
-    with staged(path) as draft, draft.open("w+b") as stream, h5py.File(stream, "w") as file:
+    with (
+        staged(path) as draft,
+        draft.open("w+b") as stream,  # Through a Python file, a full disk is an ordinary OSError.
+        h5py.File(stream, "w", libver=FORMAT_WITH_CHECKSUMS) as file,
+    ):
+        if pair:
+            file.attrs[_PAIR_MARK] = np.uint32(pair)
         yield file

@@ -15,7 +15,8 @@ from pycaffe_lite.files import StrPath, refuse_overwriting, reporting
 from pycaffe_lite.net import Net
 from pycaffe_lite.schema import hdf5
 from pycaffe_lite.schema import messages as pb
-from pycaffe_lite.schema.binary import decode_array, read_message, write_message
+from pycaffe_lite.schema.binary import decode_array, read_message
+from pycaffe_lite.solver.pairs import load_partner, write_pair
 from pycaffe_lite.solver.rates import Schedule
 from pycaffe_lite.solver.update import Updater
 
@@ -71,7 +72,6 @@ class Snapshots:
         weights_file, state_file = (
             self._name(iteration, kind) for kind in ("caffemodel", "solverstate")
         )
-        as_hdf5 = state_file.endswith(".h5")
         state = pb.SolverState(
             iter=iteration,
             learned_net=weights_file,
@@ -84,10 +84,7 @@ class Snapshots:
                 if (progress := layer.save_progress()) is not None:
                     progress.net, progress.layer = index, layer.name
                     state.progress.append(progress)
-        # The weights go first: a state is never left without them.
-        save_weights = self.nets[0].save_hdf5 if as_hdf5 else self.nets[0].save
-        save_weights(weights_file, diffs=self.settings.snapshot_diff)
-        (hdf5.write_state if as_hdf5 else write_message)(state_file, state)
+        write_pair(self.nets[0], state, state_file, diffs=self.settings.snapshot_diff)
         return Path(weights_file), Path(state_file)
 
     def restore(self, path: StrPath) -> int:
@@ -99,7 +96,7 @@ class Snapshots:
         with locating(path):
             history = self._checked_history(state)
             if state.HasField("learned_net"):
-                self.nets[0].copy_from(_find_weights(state.learned_net, Path(path)), complete=True)
+                load_partner(self.nets[0], _find_weights(state.learned_net, Path(path)), path)
             self.updater.restore(state, history)
             self.schedule.current_step = state.current_step
             if state.HasField("random_stream"):

@@ -71,6 +71,8 @@ def assert_same_upgrade(real_caffe, tool, path, message=pb.NetParameter):
         else message.FromString(Path(name).read_bytes())
         for name in ("ours", "theirs")
     )
+    for found in (ours, theirs):
+        found.DiscardUnknownFields()  # The seal.
     assert ours == theirs, path
 
 

@@ -1,29 +1,39 @@
-"""BVLC's examples in the working folder, on MNIST databases that real Caffe wrote."""
+"""BVLC's examples in the working folder, with their databases."""
 
 import gzip
 import re
 import shutil
 from pathlib import Path
 
+import numpy as np
+
+from pycaffe_lite.data import mnist
 from tests.support import write
 
 MNIST, SIAMESE = Path("examples/mnist"), Path("examples/siamese")
-DATABASES = {
-    MNIST: ("convert_mnist_data", "mnist_{}_lmdb"),
-    SIAMESE: ("convert_mnist_siamese_data", "mnist_siamese_{}_leveldb"),
-}
+PAIRS = 4000
 
 
 def lay_out(example, zoo, mnist_dir, real_caffe):
     example.mkdir(parents=True)
     for source in (zoo / "bvlc" / example).iterdir():
         shutil.copyfile(source, example / source.name)
-    converter, database = DATABASES[example]
     for prefix, name in (("train", "train"), ("t10k", "test")):
         files = [f"{prefix}-images-idx3-ubyte", f"{prefix}-labels-idx1-ubyte"]
         for file in files:
             Path(file).write_bytes(gzip.decompress((mnist_dir / f"{file}.gz").read_bytes()))
-        real_caffe.run(converter, *files, example / database.format(name))
+        if example == MNIST:
+            real_caffe.run("convert_mnist_data", *files, example / f"mnist_{name}_lmdb")
+        else:
+            path = example / f"mnist_siamese_{name}_leveldb"
+            mnist.write_database(seeded_pairs(mnist.read_pair(*files)), path, "leveldb")
+
+
+def seeded_pairs(digits):
+    """Two digits to an image, labelled 1 if they are alike. Caffe's own converter takes no seed."""
+    picks = np.random.default_rng(0).integers(len(digits.labels), size=(PAIRS, 2))
+    first, second = digits.labels[picks].T
+    return mnist.Digits(digits.images[picks, 0], (first == second).astype(np.uint8))
 
 
 def seeded_solver(path, **changes):

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from contextlib import contextmanager
 from inspect import getfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,9 +19,22 @@ class RealCaffe:
         self.prefix = prefix
 
     def attempt(self, program, *args, **environment):
-        command = [self.prefix / "bin" / program, *map(str, args)]
-        environment = {**os.environ, "PYTHONPATH": "", "OPENBLAS_NUM_THREADS": "1", **environment}
-        return subprocess.run(command, capture_output=True, text=True, env=environment)
+        launch = self._launch(program, args, environment)
+        return subprocess.run(**launch, capture_output=True, text=True)
+
+    @contextmanager
+    def stream(self, script, *args, cwd):
+        """The output of a Python script, while it runs."""
+        launch = self._launch("python", [script, *args], {"GLOG_minloglevel": "2"})
+        with subprocess.Popen(**launch, stdout=subprocess.PIPE, cwd=cwd) as process:
+            yield process.stdout
+        assert process.returncode == 0
+
+    def _launch(self, program, args, environment):
+        return {
+            "args": [self.prefix / "bin" / program, *map(str, args)],
+            "env": {**os.environ, "PYTHONPATH": "", "OPENBLAS_NUM_THREADS": "1", **environment},
+        }
 
     def run(self, program, *args, **environment):
         """It must succeed. Returns its log."""

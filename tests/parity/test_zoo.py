@@ -1,6 +1,5 @@
 """Published models. Real Caffe decides which files count: those that it takes, we must."""
 
-import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,16 +11,10 @@ from pycaffe_lite.export.verify import open_session
 from pycaffe_lite.net.deploy import is_scorer
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.binary import decode_array, read_message, read_weights
-from pycaffe_lite.schema.text import parse_file, read_net, read_solver, write_prototxt
+from pycaffe_lite.schema.text import read_net, read_solver, write_prototxt
 from tests.export.support import run_in_opencv
 from tests.parity import zoo_probes
-from tests.parity.bvlc_examples import MNIST, SIAMESE, lay_out, seeded_solver
 from tests.support import assert_close
-
-STEPS, EARLY_STEPS = 50, 10
-# Training amplifies rounding. Changing the last bit of its starting weights moves Caffe's own
-# later losses by about this much.
-LATE_TOLERANCE = 2e-2
 
 
 def check_each(check, pairs):
@@ -161,45 +154,3 @@ def test_outputs_and_exports(zoo, real_caffe):
                 waiting.pop(path, None)
     assert {"gains" in theirs for _, theirs in pairs} == {True, False}
     check_each(check, pairs)
-
-
-def with_its_net_outside(path):
-    """Caffe upgrades an old net only if it is in a file of its own."""
-    spec = parse_file(path, pb.SolverParameter())
-    if not spec.net_param.layers:
-        return path
-    spec.net = "outside.prototxt"
-    write_prototxt(spec.net, spec.net_param)
-    spec.ClearField("net_param")
-    write_prototxt(copy := f"outside_{path}", spec)
-    return copy
-
-
-@pytest.mark.parametrize(
-    ("example", "pattern"), [(MNIST, "lenet*"), (MNIST, "mnist_auto*"), (SIAMESE, "*")]
-)
-def test_bvlcs_examples_train_as_in_caffe(example, pattern, zoo, mnist_dir, real_caffe):
-    def check(case, theirs):
-        ours = zoo_probes.losses(caffe, case)
-        assert ours.keys() == theirs.keys()
-        for name, values in theirs.items():
-            assert_close(ours[name][:EARLY_STEPS], values[:EARLY_STEPS], 1e-4, name)
-            assert_close(ours[name], values, LATE_TOLERANCE, name)
-
-    lay_out(example, zoo, mnist_dir, real_caffe)
-    if example == MNIST:  # One solver names nets that a notebook generates: LeNet again.
-        Path("mnist").mkdir()
-        for part in ("train", "test"):
-            shutil.copy(MNIST / "lenet_train_test.prototxt", f"mnist/lenet_auto_{part}.prototxt")
-    cases = [
-        {
-            "solver": str(seeded_solver(path, test_initialization="false")),
-            "weights": f"{path.stem}.caffemodel",
-            "steps": STEPS,
-        }
-        for path in sorted(example.glob(f"{pattern}solver*.prototxt"))
-    ]
-    for_caffe = [case | {"solver": with_its_net_outside(case["solver"])} for case in cases]
-    results = real_caffe.call(zoo_probes.losses, for_caffe)
-    assert None not in results
-    check_each(check, zip(cases, results, strict=True))

@@ -99,17 +99,3 @@ def _run_and_level(net, index):
     gain = 1 / np.sqrt(np.mean(tops[0].data ** 2))
     _amplify(tops, gain)
     return gain
-
-
-def losses(caffe, case):
-    """Every output of the training net, at each step. The first run saves the starting weights."""
-    solver = caffe.get_solver(case["solver"])
-    if not Path(case["weights"]).exists():
-        solver.net.save(case["weights"])
-    solver.net.copy_from(case["weights"])
-    history = {name: [] for name in solver.net.outputs}
-    for _ in range(case["steps"]):
-        solver.step(1)
-        for name, values in history.items():
-            values.append(float(solver.net.blobs[name].data))
-    return history

@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from pycaffe_lite.compat.net_spec import NetSpec, layers, params, to_proto
     from pycaffe_lite.export import export_onnx
     from pycaffe_lite.logs import init_log, log
+    from pycaffe_lite.parallel import data_parallel
     from pycaffe_lite.sparsity import measure_sparsity, recalibrate, shrink
 
 __version__ = "0.1.0"
@@ -68,6 +69,7 @@ __all__ = [
     "Timer",
     "alias_as_caffe",
     "check",
+    "data_parallel",
     "export_onnx",
     "get_num_threads",
     "get_solver",
@@ -103,6 +105,7 @@ _LOADED_ON_USE = {
     "compat.net_spec": ("NetSpec", "layers", "params", "to_proto"),
     "export": ("export_onnx",),
     "logs": ("init_log", "log"),
+    "parallel": ("data_parallel",),
     "sparsity": ("measure_sparsity", "recalibrate", "shrink"),
 }
 

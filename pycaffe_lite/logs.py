@@ -44,13 +44,17 @@ def log(message: str, severity: str = "I") -> None:
     place = f"{Path(caller.f_code.co_filename).name}:{caller.f_lineno}"
     stamp = f"{severity}{datetime.now():%m%d %H:%M:%S.%f} {threading.get_native_id():5}"
     line = f"{stamp} {place}] {printable(message)}"
+    write_line(line)
+    if copy := SETTINGS.copy:
+        with reporting("write", copy), copy.open("a", encoding="utf-8") as file:
+            print(line, file=file)
+
+
+def write_line(line: str) -> None:
     try:
         print(line, file=sys.stderr, flush=True)
     except OSError:  # Ctrl-C has ended `tee`, or the terminal has closed. The run must not be lost.
         silence(sys.stderr)
-    if copy := SETTINGS.copy:
-        with reporting("write", copy), copy.open("a", encoding="utf-8") as file:
-            print(line, file=file)
 
 
 def silence(stream: TextIO) -> None:
@@ -93,6 +97,12 @@ def log_event(solver: Solver, event: events.Event) -> None:
         case events.Started():
             log(f"Solving {solver.net.name}")
             log(f"Learning Rate Policy: {solver.param.lr_policy}")
+        case events.Regrouped(before=before, now=now):
+            log(
+                f"The state was saved by {before} rank{'s' * (before > 1)} and resumes on {now}. "
+                f"Data goes on from the next record, but an iteration takes {now}/{before} as many",
+                severity="W",
+            )
         case events.Displayed(iterations=count, seconds=seconds):
             speed = f"{count / seconds if seconds else 0:g} iter/s, {seconds:g}s"
             log(f"{at} ({speed}/{solver.param.display} iters), loss = {event.loss:g}")

@@ -1,7 +1,9 @@
 """How many threads the tuned CPU kernels use."""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator, Sequence, Set
+from contextlib import contextmanager, suppress
+from fractions import Fraction
 from functools import cache
 from math import ceil
 from pathlib import Path
@@ -11,10 +13,11 @@ from pycaffe_lite.errors import DeviceError
 MAX_THREADS = 1024
 
 _chosen: int | None = None
+_share: int | None = None
 
 
 def set_num_threads(count: int | None) -> None:
-    """None, the default, is one thread for each core that the process may use."""
+    """None, the default, is one thread for each of `own_cores`."""
     global _chosen
     if count is not None and not 1 <= count <= MAX_THREADS:
         raise DeviceError(f"the number of threads must be from 1 to {MAX_THREADS}, not {count}")
@@ -22,18 +25,48 @@ def set_num_threads(count: int | None) -> None:
 
 
 def get_num_threads() -> int:
-    return _chosen or _usable_cores()
+    return _chosen or own_cores()
+
+
+def own_cores() -> int:
+    """The cores that the process may use or, among other ranks, its share of them."""
+    return _share or _usable_cores()
+
+
+@contextmanager
+def sharing_cores(core_sets: Sequence[Set[int]]) -> Iterator[None]:
+    """Among processes that may run on those cores. This process's set is one of them."""
+    global _share
+    mine = usable_core_set()
+    # A quota is for a whole container, and so for all the ranks in it.
+    limits = [fair_share(mine, core_sets), *(quota // len(core_sets) for quota in _quotas())]
+    previous, _share = _share, max(1, min(limits))
+    try:
+        yield
+    finally:
+        _share = previous
+
+
+def fair_share(mine: Set[int], core_sets: Sequence[Set[int]]) -> int:
+    """Each core is divided among the sets that have it."""
+    return int(sum(Fraction(1, sum(core in cores for cores in core_sets)) for core in mine))
+
+
+def usable_core_set() -> frozenset[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return frozenset(os.sched_getaffinity(0))
+    return frozenset(range(os.cpu_count() or 1))
 
 
 @cache
 def _usable_cores() -> int:
-    if not hasattr(os, "sched_getaffinity"):
-        return os.cpu_count() or 1
-    cores = len(os.sched_getaffinity(0))
+    return min([len(usable_core_set()), *_quotas()])
+
+
+def _quotas() -> list[int]:
     with suppress(OSError):
-        memberships = Path("/proc/self/cgroup").read_text()
-        return min([cores, *cpu_quotas(memberships, Path("/sys/fs/cgroup"))])
-    return cores
+        return cpu_quotas(Path("/proc/self/cgroup").read_text(), Path("/sys/fs/cgroup"))
+    return []
 
 
 def cpu_quotas(memberships: str, mount: Path) -> list[int]:

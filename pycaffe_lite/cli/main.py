@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from importlib import import_module
 from pkgutil import iter_modules
 from types import ModuleType
@@ -12,19 +13,18 @@ from pycaffe_lite.cli import commands, gflags, tools
 from pycaffe_lite.cli.log import log, logging_as_asked, printable
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.logs import silence
+from pycaffe_lite.parallel import data_parallel
 
 _INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     modules = dict(_command_modules())
+    typed = sys.argv[1:] if argv is None else argv
     try:
-        words = gflags.for_argparse(sys.argv[1:] if argv is None else argv, modules)
-        args = _parser(modules).parse_args(words)
-        with logging_as_asked(args.log_dir, args.minloglevel):
-            if args.unused:
-                log(f"{words[0]} makes no use of {', '.join(args.unused)}", severity="W")
-            args.run(args)
+        # Ranks join before anything can fail, or the others would wait for the one that did.
+        with data_parallel() if _may_train(typed) else nullcontext():
+            _run(gflags.for_argparse(typed, modules), modules)
     except CaffeError as error:
         print(f"pycaffe-lite: error: {printable(str(error))}", file=sys.stderr)
         return 1
@@ -37,6 +37,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         silence(sys.stdout)
         return 1
     return 0
+
+
+def _may_train(typed: Sequence[str]) -> bool:
+    return "train" in typed and (typed[0] == "train" or typed[0].startswith("-"))
+
+
+def _run(words: list[str], modules: dict[str, ModuleType]) -> None:
+    args = _parser(modules).parse_args(words, argparse.Namespace(command_line=words))
+    with logging_as_asked(args.log_dir, args.minloglevel):
+        if args.unused:
+            log(f"{words[0]} makes no use of {', '.join(args.unused)}", severity="W")
+        args.run(args)
 
 
 def _parser(modules: dict[str, ModuleType]) -> argparse.ArgumentParser:

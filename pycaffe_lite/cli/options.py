@@ -2,10 +2,12 @@
 
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from contextlib import suppress
 from typing import Any
 
 from pycaffe_lite import backends
 from pycaffe_lite.backends.threads import set_num_threads
+from pycaffe_lite.core.ranks import job
 from pycaffe_lite.data.database import BACKENDS
 from pycaffe_lite.errors import DeviceError
 from pycaffe_lite.logs import log, log_reading
@@ -70,7 +72,7 @@ def load_net(args: Namespace, phase: int) -> Net:
 
 
 def add_device_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--gpu", metavar="ID", help="run on this GPU (or `all`), through CuPy")
+    parser.add_argument("--gpu", metavar="IDS", help="run on these GPUs (or `all`), through CuPy")
     parser.add_argument(
         "--backend",
         choices=backends.CPU_BACKENDS,
@@ -88,19 +90,20 @@ def select_device(args: Namespace, wished_gpu: int | None = None) -> None:
     backends.set_mode_cpu()
     set_num_threads(args.threads)
     if args.gpu:
-        _use_gpu(gpu_ids(args.gpu)[0])
+        _use_gpu(_own_gpu(gpu_ids(args.gpu)))
     elif wished_gpu is None:
         log("Use CPU.")
     else:
         try:
-            _use_gpu(wished_gpu)
+            place = job().local_rank
+            _use_gpu((wished_gpu + place) % _gpu_count() if place else wished_gpu)
         except DeviceError as error:
             log(f"Use CPU. solver_mode is GPU, but there is {error}", severity="W")
 
 
 def gpu_ids(text: str) -> list[int]:
     if text == "all":
-        return list(range(open_gpu(0).getDeviceCount()))
+        return list(range(_gpu_count()))
     if not (ids := comma_list(text)) or not all(map(str.isdecimal, ids)):
         raise DeviceError(f"--gpu takes `all` or GPU numbers with commas between, not '{text}'")
     return list(map(int, ids))
@@ -111,6 +114,29 @@ def open_gpu(device: int) -> Any:
     backends.set_device(device)
     backends.set_mode_gpu()
     return backends.current().xp.cuda.runtime
+
+
+def _gpu_count() -> int:
+    """Opens none if it can help it: each rank would take up memory on the first."""
+    with suppress(ImportError, RuntimeError):
+        import cupy
+
+        if count := cupy.cuda.runtime.getDeviceCount():
+            return int(count)
+    return int(open_gpu(0).getDeviceCount())
+
+
+def _own_gpu(ids: list[int]) -> int:
+    """A machine's ranks take one each. If there is only one, it is all that each of them sees."""
+    ranks = job()
+    if ranks.count == 1 or len(ids) == 1:
+        return ids[0]
+    if len(ids) != ranks.local_count:
+        raise DeviceError(
+            f"--gpu names {len(ids)} GPUs, so each machine needs {len(ids)} ranks, "
+            f"but this one has {ranks.local_count}"
+        )
+    return ids[ranks.local_rank]
 
 
 def _use_gpu(device: int) -> None:

@@ -4,12 +4,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from pycaffe_lite.core.ranks import job
 from pycaffe_lite.solver import Solver, events
 
 
 @contextmanager
 def progress_bar(solver: Solver) -> Iterator[None]:
-    if not sys.stderr.isatty():
+    if job().rank or not sys.stderr.isatty():
         yield
         return
     from rich import console, progress

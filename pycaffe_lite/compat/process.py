@@ -1,9 +1,10 @@
-"""pycaffe's stopwatch, and its account of the other solvers in a run. Here there are none."""
+"""pycaffe's stopwatch, and its account of the other solvers in a run."""
 
+from pycaffe_lite.core.ranks import job
 from pycaffe_lite.errors import DeviceError
 from pycaffe_lite.net.timing import clock
 
-_ALONE = "training runs as one solver; raise iter_size for a larger batch"
+_HOW = "start the solvers with mpiexec, and make them in a `with caffe.data_parallel()` block"
 
 
 class Timer:
@@ -30,7 +31,7 @@ class Timer:
 
 class NCCL:
     def __init__(self, solver: object, uid: object) -> None:
-        raise DeviceError(f"there is no NCCL: {_ALONE}")
+        raise DeviceError(f"there is no NCCL: {_HOW}")
 
 
 def has_nccl() -> bool:
@@ -38,22 +39,22 @@ def has_nccl() -> bool:
 
 
 def solver_count() -> int:
-    return 1
+    return job().count
 
 
 def solver_rank() -> int:
-    return 0
+    return job().rank
 
 
 def set_solver_count(count: int) -> None:
-    if count != 1:
-        raise DeviceError(f"there cannot be {count} solvers: {_ALONE}")
+    if count != solver_count():
+        raise DeviceError(f"the number of solvers is {solver_count()}, not {count}: {_HOW}")
 
 
 def set_solver_rank(rank: int) -> None:
-    if rank != 0:
-        raise DeviceError(f"there is no rank {rank}: {_ALONE}")
+    if rank != solver_rank():
+        raise DeviceError(f"this is rank {solver_rank()}, not {rank}: {_HOW}")
 
 
 def set_multiprocess(enabled: bool) -> None:
-    """Makes no difference to one solver."""
+    """Makes no difference: each solver of a run has a process of its own."""

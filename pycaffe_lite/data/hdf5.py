@@ -11,6 +11,7 @@ import numpy as np
 
 from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.core.random import permute
+from pycaffe_lite.core.ranks import ALONE, Ranks
 from pycaffe_lite.data.cursor import Bookmark
 from pycaffe_lite.data.lists import Finder, numbered_lines, place
 from pycaffe_lite.errors import FileError, locating, suggestion
@@ -38,9 +39,13 @@ class Hdf5Cursor:
 
     Given a seed, each round shuffles the files, and the rows within each. The order follows from
     the seed and the number of rows read, so those two are all that a resumed run needs.
+    Rank r of N reads every Nth row of that order, and counts the other ranks' rows as read.
     """
 
-    def __init__(self, source: Path, names: Sequence[str], seed: int | None) -> None:
+    def __init__(
+        self, source: Path, names: Sequence[str], seed: int | None, ranks: Ranks = ALONE
+    ) -> None:
+        self._first, self._step = ranks.rank, ranks.count
         self._names, self._seed, self._position = list(names), seed, 0
         self.files = list(_survey(source, self._names))
         self.row_shapes = [shape[1:] for shape in self.files[0].shapes]
@@ -62,7 +67,7 @@ class Hdf5Cursor:
                 target[done : done + taken] = self._block[index][:taken]
             self._block = [rows[taken:] for rows in self._block] if taken < available else []
             done += taken
-            self._position += taken
+            self._position += taken * self._step
         return batch
 
     def bookmark(self) -> Bookmark:
@@ -74,7 +79,7 @@ class Hdf5Cursor:
             self._seed = progress.shuffle_seed
 
     def _next_block(self) -> list[Array]:
-        epoch, row = divmod(self._position, int(self._sizes.sum()))
+        epoch, row = divmod(self._position + self._first, int(self._sizes.sum()))
         order = np.arange(len(self.files))
         if self._seed is not None:
             order = np.random.RandomState([self._seed, epoch]).permutation(order)
@@ -87,8 +92,8 @@ class Hdf5Cursor:
                 self._open = None  # Frees the last file first.
                 self._open = _OpenFile(listed, self._names, scattered=self._seed is not None)
             if self._seed is None:
-                return self._open.in_order(row)
-            return self._open.shuffled(row, key=[self._seed, epoch, turn])
+                return self._open.in_order(row, self._step)
+            return self._open.shuffled(row, self._step, key=[self._seed, epoch, turn])
 
 
 class _OpenFile:
@@ -112,12 +117,13 @@ class _OpenFile:
             datasets = [self._unchunked(d) if d.chunks else d for d in datasets]
         self._datasets = datasets
 
-    def in_order(self, start: int) -> list[Array]:
-        return [dataset[start : start + self._block_rows] for dataset in self._datasets]
+    def in_order(self, start: int, step: int) -> list[Array]:
+        stop = start + step * self._block_rows
+        return [dataset[start:stop:step] for dataset in self._datasets]
 
-    def shuffled(self, start: int, key: Sequence[int]) -> list[Array]:
-        stop = min(start + min(self._block_rows, _SHUFFLED_BLOCK_ROWS), self.listed.rows)
-        rows = permute(np.arange(start, stop), self.listed.rows, key)
+    def shuffled(self, start: int, step: int, key: Sequence[int]) -> list[Array]:
+        stop = min(start + step * min(self._block_rows, _SHUFFLED_BLOCK_ROWS), self.listed.rows)
+        rows = permute(np.arange(start, stop, step), self.listed.rows, key)
         ascending, ranks = np.unique(rows, return_inverse=True)  # h5py selects in order only.
         return [dataset[ascending][ranks] for dataset in self._datasets]
 

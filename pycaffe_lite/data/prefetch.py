@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, NamedTuple, TypeVar
 
+from pycaffe_lite.backends.threads import own_cores
 from pycaffe_lite.data.cursor import Bookmark, Cursor
 from pycaffe_lite.schema import messages as pb
 
 Item = TypeVar("Item")
 Loaded = TypeVar("Loaded")
 
-_THREADS = min(8, os.cpu_count() or 1)
+_MOST_THREADS = 8
 
 
 class _Pending(NamedTuple, Generic[Loaded]):
@@ -60,10 +61,14 @@ def load_each(load: Callable[[Item], Loaded], items: Iterable[Item]) -> Iterator
         loads: deque[Future[Loaded]] = deque()
         for item in items:
             loads.append(pool.submit(load, item))
-            if len(loads) > 4 * _THREADS:
+            if len(loads) > 4 * _threads():
                 yield loads.popleft().result()
         yield from (load.result() for load in loads)
 
 
+def _threads() -> int:
+    return min(_MOST_THREADS, own_cores())
+
+
 def _new_pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_THREADS, "pycaffe-lite-data")
+    return ThreadPoolExecutor(_threads(), "pycaffe-lite-data")

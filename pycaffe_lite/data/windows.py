@@ -56,10 +56,11 @@ class WindowCursor:
         return [self._draw(kind) for kind, n in self._counts(count).items() for _ in range(n)]
 
     def bookmark(self) -> Bookmark:
-        return {"shuffle_stream": self._stream.save()}
+        return {"sampling_stream": self._stream.save()}
 
     def restore(self, progress: pb.LayerProgress) -> None:
-        self._stream.restore(progress.shuffle_stream)
+        if progress.HasField("sampling_stream"):
+            self._stream.restore(progress.sampling_stream)
 
     def _counts(self, batch_size: int) -> dict[str, int]:
         objects = int(np.float32(batch_size) * self._fg_fraction)

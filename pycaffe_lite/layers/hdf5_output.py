@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pycaffe_lite.core.blob import Blobs
 from pycaffe_lite.core.layer import Layer, register
+from pycaffe_lite.core.ranks import feeding
 from pycaffe_lite.data.hdf5_output import write_rows
 from pycaffe_lite.errors import NetError
 from pycaffe_lite.schema import messages as pb
@@ -11,7 +12,10 @@ from pycaffe_lite.schema import messages as pb
 
 @register("HDF5Output")
 class Hdf5Output(Layer):
-    """Adds each batch of its bottoms to the datasets "data" and "label", with four axes or more."""
+    """Adds each batch of its bottoms to the datasets "data" and "label", with four axes or more.
+
+    Rank 0 writes every rank's batch, in the order of the ranks.
+    """
 
     num_bottoms, num_tops = 2, 0
 
@@ -20,7 +24,7 @@ class Hdf5Output(Layer):
         if not self.file_name:
             raise NetError("hdf5_output_param needs a file_name")
         self.path = Path(self.file_name).absolute()
-        self.rows = 0
+        self.rows, self.ranks = 0, feeding()
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         self.shapes = [blob.shape + (1,) * (4 - len(blob.shape)) for blob in bottom]
@@ -28,13 +32,14 @@ class Hdf5Output(Layer):
             raise NetError(f"data of shape {bottom[0].shape} has labels of {bottom[1].shape}")
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        if bottom[0].count and bottom[1].count:
-            data, label = (
-                blob.values.read_on_host().reshape(shape)
-                for blob, shape in zip(bottom, self.shapes, strict=True)
-            )
-            write_rows(self.path, {"data": data, "label": label}, self.rows)
-            self.rows += len(data)
+        batch = [
+            blob.values.read_on_host().reshape(shape)
+            for blob, shape in zip(bottom, self.shapes, strict=True)
+        ]
+        for data, label in self.ranks.gather(batch):
+            if data.size and label.size:
+                write_rows(self.path, {"data": data, "label": label}, self.rows)
+                self.rows += len(data)
 
     def differentiable(self, bottom_index: int) -> bool:
         return False

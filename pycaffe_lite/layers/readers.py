@@ -10,15 +10,16 @@ import numpy as np
 from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.core.blob import Blobs
 from pycaffe_lite.core.layer import ONE_OR_TWO, register
-from pycaffe_lite.core.random import STREAM
+from pycaffe_lite.core.random import STREAM, RandomStream
+from pycaffe_lite.core.ranks import feeding
 from pycaffe_lite.data.cursor import Cursor
-from pycaffe_lite.data.database import DatabaseReader
 from pycaffe_lite.data.datum import decode_alike, decode_record, is_encoded
 from pycaffe_lite.data.hdf5 import Hdf5Cursor
 from pycaffe_lite.data.image_list import ImageLoader, ListCursor, read_image_list
 from pycaffe_lite.data.images import Sample, checked_size
 from pycaffe_lite.data.lists import Finder
 from pycaffe_lite.data.prefetch import Prefetcher
+from pycaffe_lite.data.shards import DatabaseShard, ListShard
 from pycaffe_lite.data.transform import Transform
 from pycaffe_lite.data.windows import Warp, WindowCursor
 from pycaffe_lite.errors import NetError, locating, not_one_of
@@ -28,7 +29,10 @@ from pycaffe_lite.schema import messages as pb
 
 
 class Reader(Source):
-    """Set-up has two steps: `check_settings` touches no file, and `open` does the rest."""
+    """Set-up has two steps: `check_settings` touches no file, and `open` does the rest.
+
+    Ranks have random streams of their own, so whatever sets the data's order comes from rank 0's.
+    """
 
     settings_field: str
     cursor: Cursor[Any]
@@ -68,8 +72,8 @@ class Hdf5Data(Reader):
             raise NetError("it takes no transform_param")
 
     def open(self, source: Path, top: Blobs) -> None:
-        seed = STREAM.peek() if self.settings.shuffle else None
-        self.cursor = rows = Hdf5Cursor(source, self.spec.top, seed)
+        seed = feeding().broadcast(STREAM.peek()) if self.settings.shuffle else None
+        self.cursor = rows = Hdf5Cursor(source, self.spec.top, seed, feeding())
         for blob, shape in zip(top, rows.row_shapes, strict=True):
             blob.reshape(self.batch_size, *shape)
 
@@ -148,7 +152,7 @@ class Data(ImageReader):
 
     def open_images(self, source: Path) -> Shape:
         self.source = source
-        reader = DatabaseReader(source, pb.enum_name(self.settings, "backend"))
+        reader = DatabaseShard(source, pb.enum_name(self.settings, "backend"), feeding())
         self.decode = partial(decode_record, database=source, color=self.transform.color)
         shape = self.shape_of(self.decode(reader.first))
         # Raw records cost less to copy than to hand from one thread to another.
@@ -183,16 +187,21 @@ class ImageData(ImageReader):
         p, entries = self.settings, read_image_list(source)
         if p.rand_skip > len(entries):
             raise NetError(f"rand_skip is {p.rand_skip}, but {source} has {len(entries)} images")
-        stream = STREAM.spawn() if p.shuffle else None
-        cursor = ListCursor(entries, stream, STREAM.word() % p.rand_skip if p.rand_skip else 0)
+        ranks = feeding()
+        stream = RandomStream(ranks.broadcast(STREAM.word())) if p.shuffle else None
+        skipped = ranks.broadcast(STREAM.word()) % p.rand_skip if p.rand_skip else 0
+        cursor = ListCursor(entries, stream, skipped)
         loader = ImageLoader(source, self.finder(source), p.is_color, self.size)
-        self.cursor = Prefetcher(cursor, loader.load)
+        self.cursor = Prefetcher(ListShard(cursor, ranks), loader.load)
         return self.shape_of(loader.load(cursor.next_entry))
 
 
 @register("WindowData")
 class WindowData(ImageReader):
-    """Random boxes from a window file, warped to `crop_size`, as R-CNN trains on."""
+    """Random boxes from a window file, warped to `crop_size`, as R-CNN trains on.
+
+    They are drawn with replacement, so each rank simply draws its own.
+    """
 
     settings_field = "window_data_param"
 

@@ -10,6 +10,7 @@ from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.core.blob import Blob, Blobs
 from pycaffe_lite.core.fillers import fill
 from pycaffe_lite.core.layer import ONE_OR_MORE, Layer, register
+from pycaffe_lite.core.ranks import feeding
 from pycaffe_lite.data.transform import Transform
 from pycaffe_lite.errors import NetError
 from pycaffe_lite.schema import messages as pb
@@ -84,7 +85,7 @@ class MemoryData(Source):
             raise NetError("memory_data_param needs a batch_size, channels, height and width")
         Transform(self.spec.transform_param, self.phase).reseed()  # Caffe seeds it, unused.
         self.arrays: list[Array] = []
-        self.position = 0
+        self.position, self.ranks = 0, feeding()
         top[0].reshape(*self.batch_shape)
         top[1].reshape(p.batch_size)
 
@@ -109,11 +110,13 @@ class MemoryData(Source):
             raise NetError("it has no data yet; call set_input_arrays first")
         batch_size, length = self.batch_shape[0], len(self.arrays[0])
         start = self.position % length // batch_size * batch_size
+        end = start + batch_size * self.ranks.count
+        rows = np.arange(start + self.ranks.rank, end, self.ranks.count) % length
         top[0].reshape(*self.batch_shape)
         top[1].reshape(batch_size, 1, 1, 1)  # As in Caffe, it has four axes from now on.
         for blob, array in zip(top, self.arrays, strict=True):
-            blob.values.assign(array[start : start + batch_size])
-        self.position = (start + batch_size) % length
+            blob.values.assign(array[rows])
+        self.position = end % length
 
     def save_progress(self) -> pb.LayerProgress:
         return pb.LayerProgress(position=self.position)

@@ -8,12 +8,22 @@ from pycaffe_lite.net.evaluation import Output
 
 @dataclass(frozen=True)
 class Event:
+    """Among several ranks, all hear of each, but for the tests that rank 0 runs."""
+
     iteration: int
 
 
 @dataclass(frozen=True)
 class Started(Event):
     """`solve` has begun."""
+
+
+@dataclass(frozen=True)
+class Regrouped(Event):
+    """The state just restored was saved by another number of ranks."""
+
+    before: int
+    now: int
 
 
 @dataclass(frozen=True)

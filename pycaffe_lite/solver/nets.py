@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from pycaffe_lite.core.ranks import job, sharing_data
 from pycaffe_lite.errors import SolverError, locating
 from pycaffe_lite.files import locate
 from pycaffe_lite.net import Net
@@ -17,9 +18,13 @@ Source = Any
 
 
 def build_nets(p: pb.SolverParameter, defined_in: Path | None) -> tuple[Net, list[Net]]:
+    """Only rank 0 has test nets, and they read all their data."""
     with locating(defined_in):
         train, tests = train_source(p), tested_sources(p)
-    train_net = _build(train, pb.TRAIN, p.train_state, defined_in)
+    with sharing_data():
+        train_net = _build(train, pb.TRAIN, p.train_state, defined_in)
+    if job().rank:
+        return train_net, []
     test_nets = [_build(source, pb.TEST, state, defined_in) for source, state in tests]
     for net in test_nets:
         net.debug_info = p.debug_info

@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
-from pycaffe_lite.core.random import STREAM
+from pycaffe_lite.core.ranks import Ranks
 from pycaffe_lite.errors import FileError, SolverError, locating
 from pycaffe_lite.files import StrPath, refuse_overwriting, reporting
 from pycaffe_lite.net import Net
@@ -17,6 +17,7 @@ from pycaffe_lite.schema import hdf5
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.binary import decode_array, read_message
 from pycaffe_lite.solver.pairs import load_partner, write_pair
+from pycaffe_lite.solver.progress import restore_progress, save_progress
 from pycaffe_lite.solver.rates import Schedule
 from pycaffe_lite.solver.update import Updater
 
@@ -40,9 +41,13 @@ class Snapshots:
     """The training net, then the test nets."""
     schedule: Schedule
     updater: Updater
+    ranks: Ranks
+    """All of them save and restore. Rank 0 alone writes."""
 
     def check_writable(self) -> None:
         """Better to learn of a bad folder before training than after."""
+        if self.ranks.rank:
+            return
         folder = Path(self.prefix).parent
         with reporting("write snapshots in", folder):
             folder.mkdir(parents=True, exist_ok=True)
@@ -62,33 +67,19 @@ class Snapshots:
                     refuse_overwriting(self._name(iteration, "caffemodel"), [path])
 
     def save(self, iteration: int) -> tuple[Path, Path]:
-        self.check_writable()
-        for parameter in self.updater.parameters:
-            if not np.isfinite(parameter.blob.values.read_on_host()).all():
-                raise SolverError(
-                    f"{parameter.owner} has weights that are not finite at iteration {iteration}, "
-                    "so no snapshot was written"
-                )
         weights_file, state_file = (
             self._name(iteration, kind) for kind in ("caffemodel", "solverstate")
         )
         state = pb.SolverState(
-            iter=iteration,
-            learned_net=weights_file,
-            current_step=self.schedule.current_step,
-            random_stream=STREAM.save(),
+            iter=iteration, learned_net=weights_file, current_step=self.schedule.current_step
         )
-        self.updater.save(state)
-        for index, net in enumerate(self.nets):
-            for layer in net.core_layers:
-                if (progress := layer.save_progress()) is not None:
-                    progress.net, progress.layer = index, layer.name
-                    state.progress.append(progress)
-        write_pair(self.nets[0], state, state_file, diffs=self.settings.snapshot_diff)
-        return Path(weights_file), Path(state_file)
+        save_progress(state, self.nets, self.ranks)
+        if self.ranks.rank == 0:
+            self._write(state, state_file)
+        # No rank goes on before the files exist.
+        return self.ranks.broadcast((Path(weights_file), Path(state_file)))
 
-    def restore(self, path: StrPath) -> int:
-        """Returns the iteration."""
+    def restore(self, path: StrPath) -> pb.SolverState:
         if hdf5.is_hdf5(path):
             state = hdf5.read_state(path)
         else:
@@ -99,10 +90,19 @@ class Snapshots:
                 load_partner(self.nets[0], _find_weights(state.learned_net, Path(path)), path)
             self.updater.restore(state, history)
             self.schedule.current_step = state.current_step
-            if state.HasField("random_stream"):
-                STREAM.restore(state.random_stream)
-            self._restore_progress(state.progress)
-        return int(state.iter)
+            restore_progress(state, self.nets, self.ranks.rank)
+        return state
+
+    def _write(self, state: pb.SolverState, state_file: str) -> None:
+        self.check_writable()
+        for parameter in self.updater.parameters:
+            if not np.isfinite(parameter.blob.values.read_on_host()).all():
+                raise SolverError(
+                    f"{parameter.owner} has weights that are not finite at iteration {state.iter}, "
+                    "so no snapshot was written"
+                )
+        self.updater.save(state)
+        write_pair(self.nets[0], state, state_file, diffs=self.settings.snapshot_diff)
 
     def _name(self, iteration: int, kind: str) -> str:
         as_hdf5 = pb.enum_name(self.settings, "snapshot_format") == "HDF5"
@@ -127,15 +127,6 @@ class Snapshots:
             if rule in ("AdaGrad", "RMSProp", "AdaDelta") and (array.values < 0).any():
                 raise SolverError(f"its history is negative in places, so it is not {rule}'s")
         return [array.values for array in arrays]
-
-    def _restore_progress(self, saved: Sequence[pb.LayerProgress]) -> None:
-        remaining = list(saved)
-        for index, net in enumerate(self.nets):
-            for layer in (layer for layer in net.core_layers if layer.save_progress() is not None):
-                matches = (p for p in remaining if (p.net, p.layer) == (index, layer.name))
-                if (progress := next(matches, None)) is not None:
-                    remaining.remove(progress)
-                    layer.restore_progress(progress)
 
 
 def _find_weights(learned_net: str, state_file: Path) -> Path:

@@ -8,7 +8,8 @@ from os import fsdecode
 from pathlib import Path
 from time import perf_counter
 
-from pycaffe_lite.core.random import set_random_seed
+from pycaffe_lite.core.random import STREAM, set_random_seed
+from pycaffe_lite.core.ranks import job
 from pycaffe_lite.errors import SolverError, locating
 from pycaffe_lite.files import AnyPath, locate
 from pycaffe_lite.net import Net
@@ -16,6 +17,7 @@ from pycaffe_lite.net.evaluation import Evaluation, read_outputs
 from pycaffe_lite.net.weights import LoadReport
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.solver import events
+from pycaffe_lite.solver.exchange import Exchange
 from pycaffe_lite.solver.nets import build_nets
 from pycaffe_lite.solver.rates import Schedule
 from pycaffe_lite.solver.snapshots import Snapshots, snapshot_prefix
@@ -25,13 +27,16 @@ COUNTS = ("iter_size", "average_loss")
 
 
 class Solver:
-    """Trains `net` as `param` says. Paths in `param` may be relative to `defined_in`."""
+    """Trains `net` as `param` says. Paths in `param` may be relative to `defined_in`.
+
+    Among several ranks, each has a solver, and all make the same calls to theirs.
+    """
 
     reporters: tuple[Callable[["Solver", events.Event], None], ...] = ()
-    """Listeners that are also given the solver. Set on the class, they hear every solver."""
+    """Listeners that are also given the solver. Set on the class, they hear all of rank 0's."""
 
     def __init__(self, param: pb.SolverParameter, defined_in: Path | None = None) -> None:
-        self.param = param
+        self.param, self._ranks = param, job()
         with locating(defined_in):
             for field in COUNTS:
                 check_count(param, field)
@@ -39,11 +44,15 @@ class Solver:
             self._schedule = Schedule(param)
         if param.random_seed >= 0:
             set_random_seed(param.random_seed)
+        if self._ranks.rank:  # Rank 0 draws what a lone process would.
+            set_random_seed(STREAM.word() + self._ranks.rank)
         self.net, self.test_nets = build_nets(param, defined_in)
         self.loaded: dict[Path, LoadReport] = {}
         """What each of the `weights` files gave the training net."""
         for name in weights_files(param):
             self._load(locate(name, defined_in))
+        self._exchange = Exchange(self._ranks, self.net.parameters, param.clip_gradients >= 0)
+        self._exchange.spread_weights()
 
         self.iter = 0
         """The number of finished updates."""
@@ -52,10 +61,11 @@ class Solver:
         self._on_gradients_ready: list[Callable[[], object]] = []
         self._updater = Updater(param, self.net.parameters)
         prefix, nets = snapshot_prefix(param, defined_in), [self.net, *self.test_nets]
-        self._snapshots = Snapshots(param, prefix, nets, self._schedule, self._updater)
+        self._snapshots = Snapshots(param, prefix, nets, self._schedule, self._updater, self._ranks)
         self._losses: deque[float] = deque()
         self._last_display = (0, perf_counter())
-        self._stop_requested = self._snapshot_requested = self._snapshots_checked = False
+        self._stop_requested = self._snapshot_requested = False
+        self._snapshots_checked = self._has_begun = False
 
     @property
     def lr(self) -> float:
@@ -74,6 +84,7 @@ class Solver:
         for parameter, history in zip(self.net.parameters, self._updater.history, strict=False):
             if parameter.blob.shape != history.shape:
                 raise SolverError(f"{parameter.owner}: its {history.shape} blob was reshaped")
+        self._exchange.average()
         self._updater.apply(self._schedule.advance(self.iter), self.iter)
         self.iter += 1
 
@@ -101,11 +112,12 @@ class Solver:
         just_saved = self._due(p.snapshot) and self.iter > start
         if p.snapshot_after_train and not just_saved:
             self.snapshot()
-        if not self._stop_requested and self._due(p.display):
-            self._emit(events.FinalLoss(self.iter, self._smoothed(self.net.run_forward())))
-        if not self._stop_requested and self._due(p.test_interval):
+        if self._due(p.display) and not self._stopping():
+            loss = self._exchange.mean(self.net.run_forward())
+            self._emit(events.FinalLoss(self.iter, self._smoothed(loss)))
+        if self._due(p.test_interval) and not self._stopping():
             self.test_all()
-        self._emit(events.Finished(self.iter, early=self._stop_requested))
+        self._emit(events.Finished(self.iter, early=self._stopping()))
         self._stop_requested = False
 
     def test_all(self) -> None:
@@ -121,20 +133,27 @@ class Solver:
 
     def snapshot(self) -> tuple[Path, Path]:
         """Writes the weights and the state, and returns their paths."""
-        self._snapshot_requested = False
         weights, state = self._snapshots.save(self.iter)
+        self._snapshot_requested = False  # Only now: a job's signal may reach this rank late.
         self._emit(events.Snapshotted(self.iter, weights, state))
         return weights, state
 
     def restore(self, state_file: AnyPath) -> None:
-        self.iter = self._snapshots.restore(fsdecode(state_file))
+        state = self._snapshots.restore(fsdecode(state_file))
+        self.iter, self._has_begun = state.iter, True
+        before, now = 1 + len(state.other_ranks), self._ranks.count
+        if before != now and state.HasField("type"):  # Caffe's states do not tell.
+            self._emit(events.Regrouped(self.iter, before, now))
 
     def request_stop(self) -> None:
-        """Ends `step` or `solve` after this iteration. Safe in a signal handler or a listener."""
+        """Ends `step` or `solve` after this iteration, on every rank.
+
+        Like `request_snapshot`, it is safe in a signal handler or a listener.
+        """
         self._stop_requested = True
 
     def request_snapshot(self) -> None:
-        """Takes a snapshot after this iteration. Safe in a signal handler or a listener."""
+        """Takes a snapshot after this iteration. One rank's request is enough."""
         self._snapshot_requested = True
 
     def _check_snapshots(self) -> None:
@@ -146,14 +165,20 @@ class Solver:
         p, end = self.param, self.iter + iterations
         self._losses = deque(maxlen=p.average_loss)
         self._last_display = (self.iter, perf_counter())
-        while self.iter < end and not self._stop_requested:
+        if not self._has_begun:  # A script may have changed them since they were made.
+            self._exchange.spread_weights()
+            self._has_begun = True
+        while self.iter < end and not self._stopping():
             if self._due(p.test_interval) and (self.iter or p.test_initialization):
                 self.test_all()
-                if self._stop_requested:
+                if self._stopping():
                     break
             self._iterate()
-            if self._due(p.snapshot) or self._snapshot_requested:
+            if self._due(p.snapshot) or self._ranks.any(self._snapshot_requested):
                 self.snapshot()
+
+    def _stopping(self) -> bool:
+        return self._ranks.any(self._stop_requested)
 
     def _iterate(self) -> None:
         self.net.debug_info = self.param.debug_info and self._due(self.param.display)
@@ -169,6 +194,7 @@ class Solver:
                 f"the loss is {loss} at iteration {self.iter}; "
                 "check the data, or try a lower base_lr or clip_gradients"
             )
+        loss = self._exchange.average(loss)
         for callback in self._on_gradients_ready:
             callback()
         loss, rate = self._smoothed(loss), self._schedule.advance(self.iter)
@@ -197,7 +223,7 @@ class Solver:
         return interval > 0 and self.iter % interval == 0
 
     def _emit(self, event: events.Event) -> None:
-        for reporter in self.reporters:
+        for reporter in self.reporters if self._ranks.rank == 0 else ():
             reporter(self, event)
         for listener in self.listeners:
             listener(event)

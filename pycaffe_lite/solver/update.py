@@ -10,6 +10,7 @@ from pycaffe_lite.backends.arrays import Array, ArrayModule
 from pycaffe_lite.backends.reference import Backend
 from pycaffe_lite.backends.update_step import UpdateStep
 from pycaffe_lite.core.blob import Blob
+from pycaffe_lite.core.ranks import job
 from pycaffe_lite.errors import SolverError, not_one_of
 from pycaffe_lite.net.parameters import Parameter
 from pycaffe_lite.schema import messages as pb
@@ -78,7 +79,7 @@ class Updater:
     """Holds all that updates remember from one iteration to the next."""
 
     def __init__(self, settings: pb.SolverParameter, parameters: Sequence[Parameter]) -> None:
-        self.settings, self.parameters = settings, parameters
+        self.settings, self.parameters, self._ranks = settings, parameters, job()
         slots = range(RULES[settings.type].history)
         self._slots = [[Blob(parameter.blob.shape) for _ in slots] for parameter in parameters]
         self.history = [own[slot] for slot in slots for own in self._slots]
@@ -158,11 +159,12 @@ class Updater:
         )
 
     def _clip_factor(self) -> float:
-        """The limit applies to the gradients as summed over `iter_size` passes."""
+        """The limit applies to the gradients as summed over `iter_size` passes, on a mean rank."""
         limit: float = self.settings.clip_gradients
         if limit < 0:
             return 1
         ops = backends.current()
         grads = (parameter.blob.grads.read(-1) for parameter in self.parameters)
-        norm = sqrt(sum(ops.sum_of_squares(grad) for grad in grads))
+        # A sum's rounding depends on the number of threads, and ranks must not drift apart.
+        norm = self._ranks.broadcast(sqrt(sum(ops.sum_of_squares(grad) for grad in grads)))
         return limit / norm if norm > limit else 1

@@ -101,11 +101,9 @@ def test_without_cupy_the_gpu_flags_fail_clearly(run, monkeypatch):
     assert "GPU numbers with commas between, not '0;1'" in run("train -solver solver -gpu 0;1", 1)
 
 
-def test_one_gpu_trains_and_several_are_refused(run, gpus):
+def test_one_gpu_trains_and_a_test_takes_the_first_of_several(run, gpus):
     assert "Use GPU with device ID 0" in run("train -solver solver -gpu all")
     gpus.append({"name": b"Second"})
-    for several in ("all", "0,1"):
-        assert "asks for 2 GPUs" in run(f"train -solver solver -gpu {several}", 1)
     assert "Use GPU with device ID 1" in run(f"{TEST} -gpu 1,0")
 
 

@@ -2,15 +2,17 @@
 
 import signal
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from pycaffe_lite.backends.threads import get_num_threads
 from pycaffe_lite.cli import options
 from pycaffe_lite.cli.progress import progress_bar
-from pycaffe_lite.errors import DeviceError
+from pycaffe_lite.core.ranks import job
 from pycaffe_lite.files import locate
-from pycaffe_lite.logs import log, log_event, log_net, log_reading
+from pycaffe_lite.logs import log, log_event, log_net, log_reading, write_line
+from pycaffe_lite.parallel.starting import start_ranks
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.text import read_solver
 from pycaffe_lite.solver import Solver
@@ -38,11 +40,33 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    if args.gpu and len(gpus := options.gpu_ids(args.gpu)) > 1:
-        raise DeviceError(
-            f"--gpu {args.gpu} asks for {len(gpus)} GPUs, but training runs on one; choose one, "
-            f"and multiply iter_size by {len(gpus)} to keep the size of a batch"
-        )
+    # mpiexec dies of SIGHUP, but passes SIGUSR1 on.
+    effects = {"SIGINT": args.sigint_effect, "SIGHUP": args.sighup_effect}
+    effects |= {"SIGTERM": "stop", "SIGUSR1": "snapshot"}
+    if args.gpu and job().count == 1 and len(gpus := options.gpu_ids(args.gpu)) > 1:
+        _run_ranks(len(gpus), args.command_line, effects)
+        return
+    solver = _prepare(args)
+    actions = {"stop": solver.request_stop, "snapshot": solver.request_snapshot}
+    with _steering(effects, actions), progress_bar(solver):
+        solver.solve()
+
+
+def _run_ranks(count: int, command_line: list[str], effects: dict[str, str]) -> None:
+    """Stands in for the ranks: signals go to them, and their log and status come back."""
+    with start_ranks(count, command_line) as launcher:
+        actions = {
+            "stop": launcher.terminate,
+            "snapshot": lambda: launcher.send_signal(signal.SIGUSR1),
+        }
+        with _steering(effects, actions):
+            for line in launcher.stderr or ():
+                write_line(line.decode(errors="replace").rstrip("\n"))
+            if status := launcher.wait():
+                raise SystemExit(status if status > 0 else 1)
+
+
+def _prepare(args: Namespace) -> Solver:
     settings = read_solver(args.solver)
     settings.train_state.MergeFrom(pb.NetState(level=args.level, stage=args.stage))
     if args.weights or args.snapshot:
@@ -50,7 +74,11 @@ def run(args: Namespace) -> None:
     wishes_gpu = settings.HasField("solver_mode") and pb.enum_name(settings, "solver_mode") == "GPU"
     options.select_device(args, settings.device_id if wishes_gpu else None)
 
+    if (count := job().count) > 1:
+        log(f"Training on {count} ranks; threads on this one: {get_num_threads()}")
+
     solver = Solver(settings, Path(args.solver))
+    solver.reporters = (log_event,)
     log_net(solver.net)
     for path, report in solver.loaded.items():
         log(f"Finetuning from {path}")
@@ -64,22 +92,16 @@ def run(args: Namespace) -> None:
     if args.snapshot:
         log(f"Resuming from {args.snapshot}")
         solver.restore(args.snapshot)
-    solver.reporters = (log_event,)
     for net in (solver.net, *solver.test_nets):
         net.debug_listeners.append(log_reading)
-    effects = {"SIGINT": args.sigint_effect, "SIGHUP": args.sighup_effect, "SIGTERM": "stop"}
-    with _signals_steering(solver, effects), progress_bar(solver):
-        solver.solve()
+    return solver
 
 
 @contextmanager
-def _signals_steering(solver: Solver, effects: dict[str, str]) -> Iterator[None]:
+def _steering(effects: dict[str, str], actions: Mapping[str, Callable[[], None]]) -> Iterator[None]:
     def steer(number: int, _: object) -> None:
-        effect = effects[signal.Signals(number).name]
-        if effect == "stop":
-            solver.request_stop()
-        elif effect == "snapshot":
-            solver.request_snapshot()
+        if action := actions.get(effects[signal.Signals(number).name]):
+            action()
 
     numbers = [getattr(signal, name) for name in effects if hasattr(signal, name)]
     previous = {number: signal.signal(number, steer) for number in numbers}

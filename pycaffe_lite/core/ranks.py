@@ -1,0 +1,71 @@
+"""The processes that train one net together, as layers and solvers see them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from numpy.typing import NDArray
+
+Value = TypeVar("Value")
+
+
+class Ranks:
+    """This one is a process on its own. Among several, all must make the same calls in order."""
+
+    rank, count = 0, 1
+    local_rank, local_count = 0, 1
+    """Among those on this machine."""
+
+    def broadcast(self, value: Value) -> Value:
+        """Rank 0's value."""
+        return value
+
+    def gather(self, value: Value) -> list[Value]:
+        """Rank 0 gets every rank's value. The others get none."""
+        return [value]
+
+    def scatter(self, values: Sequence[Value]) -> Value:
+        """This rank's entry in rank 0's `values`."""
+        return values[0]
+
+    def add_up(self, array: NDArray[Any]) -> None:
+        """Replaces the array with the sum of every rank's."""
+
+    def any(self, condition: bool) -> bool:
+        """Whether it holds on any rank."""
+        return condition
+
+
+ALONE = Ranks()
+
+_job = _feeding = ALONE
+
+
+def job() -> Ranks:
+    """Those that a solver made now will train with."""
+    return _job
+
+
+def feeding() -> Ranks:
+    """Those that a layer set up now shares its data with. Only a solver's training net has any."""
+    return _feeding
+
+
+@contextmanager
+def working_with(ranks: Ranks) -> Iterator[None]:
+    global _job
+    previous, _job = _job, ranks
+    try:
+        yield
+    finally:
+        _job = previous
+
+
+@contextmanager
+def sharing_data() -> Iterator[None]:
+    global _feeding
+    previous, _feeding = _feeding, _job
+    try:
+        yield
+    finally:
+        _feeding = previous

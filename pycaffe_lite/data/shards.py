@@ -1,0 +1,56 @@
+"""Cursors from which rank r of N gets every Nth item, beginning with the rth.
+
+Each read passes over all the ranks' items. So a bookmark is the same on every rank, and holds for
+any number of them.
+"""
+
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from pycaffe_lite.core.ranks import Ranks
+from pycaffe_lite.data.cursor import Bookmark, Cursor
+from pycaffe_lite.data.database import DatabaseReader, Record
+from pycaffe_lite.schema import messages as pb
+
+Item = TypeVar("Item")
+
+
+class ListShard(Generic[Item]):
+    """Of a cursor whose items cost next to nothing until they are loaded."""
+
+    def __init__(self, cursor: Cursor[list[Item]], ranks: Ranks) -> None:
+        self._cursor, self._ranks = cursor, ranks
+
+    def read(self, count: int) -> list[Item]:
+        return self._cursor.read(count * self._ranks.count)[self._ranks.rank :: self._ranks.count]
+
+    def bookmark(self) -> Bookmark:
+        return self._cursor.bookmark()
+
+    def restore(self, progress: pb.LayerProgress) -> None:
+        self._cursor.restore(progress)
+
+
+class DatabaseShard:
+    """Only one process can open a LevelDB, so rank 0 reads that and deals its records out."""
+
+    def __init__(self, path: Path, backend: str, ranks: Ranks) -> None:
+        self._ranks, self._is_dealt = ranks, backend == "LEVELDB"
+        self._reader = None if self._is_dealt and ranks.rank else DatabaseReader(path, backend)
+        self.first = ranks.broadcast(self._reader.first if self._reader else (b"", b""))
+
+    def read(self, count: int) -> list[Record]:
+        rank, ranks = self._ranks.rank, self._ranks.count
+        if self._reader is None:
+            return self._ranks.scatter([])
+        if not self._is_dealt:
+            return self._reader.read(count, rank, ranks)
+        records = self._reader.read(count * ranks)
+        return self._ranks.scatter([records[first::ranks] for first in range(ranks)])
+
+    def bookmark(self) -> Bookmark:
+        return self._reader.bookmark() if self._reader else {}
+
+    def restore(self, progress: pb.LayerProgress) -> None:
+        if self._reader:
+            self._reader.restore(progress)

@@ -1,9 +1,11 @@
 import os
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 from pycaffe_lite import backends
+from pycaffe_lite.backends.cuda import CudaBackend
 from pycaffe_lite.backends.reference import Backend
 from tests import strict_device
 from tests.forks.opencv4 import OpenCV4
@@ -13,6 +15,20 @@ from tests.parity.real_caffe import RealCaffe
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail tests that would be skipped")
     parser.addoption("--packaging", action="store_true", help="also build and install the package")
+    parser.addoption(
+        "--gpu", action="store_true", help="run only the device's tests, on a real GPU"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--gpu"):
+        config.hook.pytest_deselected(items=[item for item in items if not uses_device(item)])
+        items[:] = filter(uses_device, items)
+
+
+def uses_device(item):
+    chosen = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
+    return chosen == "device" or "device_module" in item.fixturenames
 
 
 @pytest.hookimpl(wrapper=True)
@@ -31,11 +47,32 @@ def in_scratch_folder(tmp_path, monkeypatch):
     backends.set_mode_cpu()
 
 
+@pytest.fixture
+def device_module(request):
+    """CuPy under --gpu, and else its stand-in."""
+    return import_module("cupy") if request.config.getoption("--gpu") else strict_device.xp
+
+
+@pytest.fixture
+def device(device_module):
+    """Runs a test in GPU mode."""
+    with backends.using(ops := CudaBackend(device_module)):
+        yield ops
+
+
+class WithCaffesMasks(CudaBackend):
+    """Nets with Dropout can be compared with real Caffe only if they draw as its CPU mode does."""
+
+    draw_dropout = Backend.draw_dropout
+
+
 @pytest.fixture(params=["cpu", "numpy", "device"])
 def backend(request):
-    """Runs a test on the tuned kernels, on the reference ones, and on a stand-in for CuPy."""
-    name = request.param
-    chosen = Backend(strict_device.xp) if name == "device" else backends.cpu_backend(name)
+    """Runs a test on the tuned CPU kernels, on the reference ones, and on the GPU's."""
+    if request.param == "device":
+        chosen = WithCaffesMasks(request.getfixturevalue("device_module"))
+    else:
+        chosen = backends.cpu_backend(request.param)
     with backends.using(chosen):
         yield chosen
 

@@ -1,6 +1,51 @@
-"""A stand-in for CuPy: NumPy underneath, but host and device arrays never mix implicitly."""
+"""A stand-in for CuPy: NumPy underneath, but it refuses what CuPy 14 refuses or leaves undefined.
+
+Host and device arrays never mix implicitly, and `watching` records what passes between them.
+"""
+
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from types import SimpleNamespace
 
 import numpy as np
+
+from tests import cuda_on_cpu
+
+MISSING = {
+    *("block", "errstate", "geomspace", "insert", "matvec", "nanpercentile", "nanquantile"),
+    *("ndenumerate", "nditer", "spacing", "unstack", "vecdot", "vecmat", "ctypes", "setflags"),
+}
+MISSING_OPTIONS = {"where", "initial", "subok", "stable"}
+WAITING = {
+    *("argwhere", "array_equal", "bincount", "compress", "flatnonzero", "item", "nonzero"),
+    *("tobytes", "tolist", "unique"),
+}
+"""The host has to read something back to make their results."""
+
+
+@dataclass
+class Traffic:
+    """The number of elements in each transfer. A download also makes the host wait."""
+
+    uploads: list = field(default_factory=list)
+    downloads: list = field(default_factory=list)
+
+
+_watchers = []
+
+
+@contextmanager
+def watching():
+    _watchers.append(traffic := Traffic())
+    try:
+        yield traffic
+    finally:
+        _watchers.pop()
+
+
+def record(direction, size=1):
+    for traffic in _watchers:
+        getattr(traffic, direction).append(size)
 
 
 def unwrap(value):
@@ -22,10 +67,31 @@ def wrap(value):
 
 
 def on_device(function):
-    def call(*args, **kwargs):
-        return wrap(function(*unwrap(args), **{k: unwrap(v) for k, v in kwargs.items()}))
+    name = function.__name__
 
+    def call(*args, **kwargs):
+        if name in MISSING or MISSING_OPTIONS & kwargs.keys():
+            raise TypeError(f"CuPy has no {name} with options {list(kwargs)}")
+        if isinstance(function, np.ufunc) and any(isinstance(arg, list | tuple) for arg in args):
+            raise TypeError(f"CuPy's {name} takes no list")
+        result = function(*unwrap(args), **{k: unwrap(v) for k, v in kwargs.items()})
+        if name in WAITING:
+            record("downloads")
+        if name in ("empty", "empty_like") and result.dtype.kind == "f":
+            result.fill(np.nan)  # CuPy's pool hands out used memory.
+        return wrap(result)
+
+    if isinstance(function, np.ufunc):
+        call.at = on_device(function.at)
     return call
+
+
+def plain_index(index):
+    """With a trailing ellipsis, so that one element is a view, as it is in CuPy."""
+    parts = unwrap(index if isinstance(index, tuple) else (index,))
+    if any(getattr(part, "dtype", None) == np.bool_ for part in parts):
+        record("downloads")
+    return parts if any(part is ... for part in parts) else (*parts, ...)
 
 
 class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
@@ -33,43 +99,56 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
         self._array = array
 
     def get(self):
+        record("downloads", self.size)
         return self._array.copy()
 
     def __array__(self, *args, **kwargs):
         raise TypeError("a device array was given to the host; use .get()")
 
     def __array_ufunc__(self, ufunc, method, *args, **kwargs):
-        return on_device(getattr(ufunc, method))(*args, **kwargs)
+        return on_device(ufunc if method == "__call__" else getattr(ufunc, method))(*args, **kwargs)
 
     def __getattr__(self, name):
-        if name.startswith("__"):
+        if name.startswith("__") or name in MISSING:
             raise AttributeError(name)
         member = getattr(self._array, name)
         return on_device(member) if callable(member) else wrap(member)
 
     def __getitem__(self, index):
-        return wrap(self._array[unwrap(index)])
+        return wrap(self._array[plain_index(index)])
 
     def __setitem__(self, index, value):
-        self._array[unwrap(index)] = unwrap(value)
+        parts, value = plain_index(index), unwrap(value)
+        self._array[parts] = value
+        if any(isinstance(part, np.ndarray | list) for part in parts):
+            stored = self._array[parts]
+            wanted = np.broadcast_to(value, stored.shape).astype(stored.dtype)
+            if not np.array_equal(stored, wanted, equal_nan=True):
+                raise ValueError("of several values for one place, CuPy may store any")
 
     def __len__(self):
         return len(self._array)
 
     def __bool__(self):
-        return bool(self._array)
+        return bool(self.get())
 
     def __int__(self):
-        return int(self._array)
+        return int(self.get())
 
     def __float__(self):
-        return float(self._array)
+        return float(self.get())
 
 
 class DeviceModule:
+    RawModule = cuda_on_cpu.RawModule
+    cuda = SimpleNamespace(runtime=SimpleNamespace(deviceSynchronize=lambda: None))
+
     @staticmethod
     def asarray(values, dtype=None):
-        return DeviceArray(np.array(values.get() if hasattr(values, "get") else values, dtype))
+        if isinstance(values, DeviceArray):
+            return DeviceArray(np.asarray(values._array, dtype))
+        record("uploads", np.size(values))
+        return DeviceArray(np.array(values, dtype))
 
     def __getattr__(self, name):
         member = getattr(np, name)

@@ -9,6 +9,7 @@ from functools import cache
 
 import numpy as np
 
+from pycaffe_lite.backends.cuda import CudaBackend
 from pycaffe_lite.backends.reference import Backend
 from pycaffe_lite.errors import DeviceError, not_one_of
 
@@ -78,6 +79,6 @@ def _gpu_backend(device: int) -> Backend:
         ) from error
     try:
         cupy.cuda.Device(device).use()
+        return CudaBackend(cupy)  # It compiles the kernels, so a missing NVRTC shows here.
     except RuntimeError as error:
         raise DeviceError(f"no usable GPU {device}: {error}") from error
-    return Backend(cupy)

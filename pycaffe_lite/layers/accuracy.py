@@ -35,8 +35,6 @@ class Accuracy(Layer):
         correct = (rank <= self.spec.accuracy_param.top_k) & ~xp.isnan(own) & counted
         top[0].values.write()[...] = correct.sum() / xp.maximum(1, counted.sum())
         if len(top) > 1:
-            hits, totals = (
-                xp.bincount(classes.ravel(), weights.ravel().astype(float), self.labels.classes)
-                for weights in (correct, counted)
-            )
+            members = self.labels.one_hot(xp, classes)
+            hits, totals = ((members & chosen).sum((0, 2)) for chosen in (correct, counted))
             top[1].values.write()[...] = hits / xp.maximum(1, totals)

@@ -179,8 +179,8 @@ class Dropout(Elementwise):
 
     def apply(self, x: Array, y: Array) -> None:
         if self.phase == pb.TRAIN:
-            kept = STREAM.bernoulli(x.size, 1 - self.ratio).reshape(x.shape)
-            np.multiply(kept, np.float32(self.train_scale), self.factors.values.write_on_host())
+            factors = self.factors.values.write()
+            self.ops.draw_dropout(STREAM, 1 - self.ratio, self.train_scale, factors)
         self._mask(x, y)
 
     def apply_grad(self, x: Array, y: Array, dy: Array, dx: Array) -> None:

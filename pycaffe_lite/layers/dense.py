@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from math import prod
 
-import numpy as np
-
 from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.core.blob import Blob, Blobs
 from pycaffe_lite.core.layer import Layer, register
@@ -91,7 +89,7 @@ class Embed(Layer):
     def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
         dy = top[0].grads.read(-1, self.fan_out)
         if self.weight.needs_grad:
-            np.add.at(self.weight.grads.update(), self._picked(bottom), dy)  # CuPy takes it over.
+            self.ops.add_rows(self.weight.grads.update(), self._picked(bottom), dy)
         if self.bias is not None and self.bias.needs_grad:
             self.bias.grads.update()[...] += self.ops.channel_sums(dy)
 

@@ -23,16 +23,16 @@ _SMALLEST_PROBABILITY = 1e-20
 class NormalizedLoss(Loss):
     default_normalization = "VALID"
 
-    def divisor(self, counted: Array, batch: int) -> int:
+    def divisor(self, counted: Array, batch: int) -> Array | int:
         """Z, given which positions count."""
         p, mode = self.spec.loss_param, self.default_normalization
         if p.HasField("normalization"):
             mode = pb.enum_name(p, "normalization")
         elif p.HasField("normalize"):
             mode = "VALID" if p.normalize else "BATCH_SIZE"
-        if mode == "VALID":
-            return max(1, int(self.xp.count_nonzero(counted)))
-        return max(1, int({"FULL": counted.size, "BATCH_SIZE": batch, "NONE": 1}[mode]))
+        if mode == "VALID" and p.HasField("ignore_label"):
+            return self.xp.maximum(1, counted.sum()).astype(self.ops.dtype)
+        return max(1, {"BATCH_SIZE": batch, "NONE": 1}.get(mode, counted.size))
 
 
 @register("SoftmaxWithLoss")

@@ -29,9 +29,12 @@ class Labels:
 
     def read(self, xp: ArrayModule) -> tuple[Array, Array]:
         """Each position's class and whether it counts, both (outer, 1, inner)."""
+        # Data layers leave labels on the host, where checking them waits for no device.
+        given = self._blob.values.read_on_host()
+        indices(np, given[not_ignored(np, given, self._settings)], self.classes, "label", "classes")
         labels = self._blob.values.read(self.outer, 1, self.inner)
         counted = not_ignored(xp, labels, self._settings)
-        return indices(xp, xp.where(counted, labels, 0), self.classes, "label", "classes"), counted
+        return xp.where(counted, labels, 0).astype(np.intp), counted
 
     def one_hot(self, xp: ArrayModule, classes: Array) -> Array:
         """(outer, classes, inner): true at each position's own class."""

@@ -28,8 +28,7 @@ class Selection(Layer):
             if propagate:
                 dx = source.grads.write()
                 dx.fill(0)
-                # Rows may repeat. CuPy takes this call over for its own arrays.
-                np.add.at(dx, self.xp.asarray(self._rows), target.grads.read())
+                self.ops.add_rows(dx, self.xp.asarray(self._rows), target.grads.read())
 
 
 @register("Filter")

@@ -4,13 +4,17 @@ from collections.abc import Sequence
 
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.reference.channels import ChannelKernels
+from pycaffe_lite.backends.reference.dropout import DropoutKernels
 from pycaffe_lite.backends.reference.lrn import LRNKernels
 from pycaffe_lite.backends.reference.pooling import PoolingKernels
 from pycaffe_lite.backends.reference.products import ProductKernels
+from pycaffe_lite.backends.reference.rows import RowKernels
 from pycaffe_lite.backends.update_step import UpdateStep
 
 
-class Backend(ProductKernels, PoolingKernels, ChannelKernels, LRNKernels):
+class Backend(
+    ProductKernels, PoolingKernels, ChannelKernels, LRNKernels, DropoutKernels, RowKernels
+):
     def relu(self, x: Array, y: Array, slope: float) -> None:
         y[...] = self.xp.maximum(x, 0) + slope * self.xp.minimum(x, 0)
 

@@ -1,9 +1,12 @@
-"""Describe the GPUs."""
+"""Describe the GPUs, and check the kernels on each."""
 
 from argparse import ArgumentParser, Namespace
 
+from pycaffe_lite import backends
+from pycaffe_lite.checking.kernels import TOLERANCE, kernel_errors
 from pycaffe_lite.cli import options
 from pycaffe_lite.cli.log import log
+from pycaffe_lite.errors import DeviceError
 
 # CUDA's names for them. Its later versions have dropped some.
 _PROPERTIES = {
@@ -40,3 +43,13 @@ def run(args: Namespace) -> None:
             if (value := properties.get(key)) is not None:
                 text = value.decode() if isinstance(value, bytes) else str(value).strip("()")
                 log(f"{label + ':':31}{text}")
+        check_kernels(device)
+
+
+def check_kernels(device: int) -> None:
+    errors = kernel_errors(backends.current())
+    wrong = [kernel for kernel, error in errors.items() if error > TOLERANCE]
+    for kernel, error in errors.items():
+        log(f"{f'Kernel {kernel}:':31}{'WRONG' if kernel in wrong else 'ok'} (error {error:.1g})")
+    if wrong:
+        raise DeviceError(f"on GPU {device}, these kernels give wrong results: {', '.join(wrong)}")

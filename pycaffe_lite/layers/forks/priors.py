@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pycaffe_lite.backends.arrays import Shape
-from pycaffe_lite.core.blob import Blobs
+from pycaffe_lite.core.blob import Blob, Blobs
 from pycaffe_lite.core.layer import Layer, register
 from pycaffe_lite.errors import NetError
 from pycaffe_lite.layers.geometry import per_axis
@@ -48,6 +48,8 @@ class PriorBox(Layer):
         half = np.array(_box_sizes(p)) / 2
         self.corners = np.hstack([-half, half])
         """One cell's boxes, in pixels from its centre."""
+        self._known = Blob()
+        self._known_sizes: list[Shape] = []
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         for blob in bottom:
@@ -56,7 +58,11 @@ class PriorBox(Layer):
         top[0].reshape(1, 2, bottom[0].height * bottom[0].width * self.corners.size)
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        top[0].values.assign(self.priors(bottom[0].shape[2:], bottom[1].shape[2:]))
+        if (sizes := [blob.shape[2:] for blob in bottom]) != self._known_sizes:
+            self._known.reshape(*top[0].shape)
+            self._known.values.assign(self.priors(*sizes))
+            self._known_sizes = sizes
+        top[0].values.copy(self._known.values)
 
     def priors(self, grid: Shape, image: Shape) -> NDArray[Any]:
         """The top, for bottoms of those heights and widths."""

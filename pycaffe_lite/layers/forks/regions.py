@@ -63,8 +63,11 @@ class ROIPooling(Layer):
 
     def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
         if propagate_down[0]:
-            sources, dy = self._sources.values.read().ravel(), top[0].grads.read().ravel()
-            bottom[0].grads.write(-1)[...] = self.xp.bincount(sources, dy, bottom[0].count + 1)[1:]
+            sums = self.xp.zeros(bottom[0].count + 1, self.ops.dtype)
+            self.ops.add_rows(
+                sums, self._sources.values.read().ravel(), top[0].grads.read().ravel()
+            )
+            bottom[0].grads.write(-1)[...] = sums[1:]
         if propagate_down[1]:
             bottom[1].grads.write().fill(0)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.core.blob import Blobs
+from pycaffe_lite.core.blob import Blob, Blobs
 from pycaffe_lite.core.layer import ONE_OR_TWO, Layer, register
 from pycaffe_lite.errors import NetError
 from pycaffe_lite.layers.geometry import per_axis
@@ -121,12 +121,16 @@ class Upsample(Resizing):
             raise NetError("upsample_h, upsample_w and pad_out need a mask as the second bottom")
         if len(bottom) == 1 and not p.ListFields():
             raise NetError("upsample_param needs a scale, since forks differ on its default")
+        self._places, self._writers = Blob(dtype=np.intp), Blob(dtype=np.intp)
+        """Where each value goes in the flattened top; and which stays in each place, or -1."""
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         if bottom[-1].shape != bottom[0].shape:
             raise NetError(f"mask {bottom[1].shape} must have the shape of input {bottom[0].shape}")
         super().reshape(bottom, top)
         self._planes, self._area = prod(top[0].shape[:2]), prod(top[0].shape[2:])
+        self._places.reshape(bottom[0].count)
+        self._writers.reshape(top[0].count)
 
     def out_size(self, *sizes: Sequence[Any]) -> list[Any]:
         if all(self.size):
@@ -138,24 +142,26 @@ class Upsample(Resizing):
         if len(bottom) == 1:
             self._blocks(y, x)[...] = x[:, :, :, None, :, None]
         else:
-            y.fill(0)
-            y.reshape(-1)[self._places(bottom)] = x.reshape(-1)
+            self._find_writers(bottom)
+            writers = self._writers.values.read(*y.shape)
+            y[...] = self.xp.where(writers < 0, 0, x.reshape(-1)[writers])
 
     def input_grad(self, dy: Array, bottom: Blobs) -> None:
         dx = bottom[0].grads.write()
         if len(bottom) == 1:
             dx[...] = self._blocks(dy, dx).sum((3, 5))
             return
-        places, numbers = self._places(bottom), self.xp.arange(dx.size)
-        writers = self.xp.empty(dy.size, np.intp)
-        writers[places] = numbers
-        dx.reshape(-1)[...] = dy.reshape(-1)[places] * (writers[places] == numbers)
+        places, writers = self._places.values.read(-1), self._writers.values.read(-1)
+        dx.reshape(-1)[...] = dy.reshape(-1)[places] * (writers[places] == self.xp.arange(dx.size))
 
     def _blocks(self, y: Array, x: Array) -> Array:
         return y.reshape(*x.shape[:3], self.scales[0], x.shape[3], self.scales[1])
 
-    def _places(self, bottom: Blobs) -> Array:
-        """Where each value goes in the flattened top."""
-        mask = bottom[1].values.read(self._planes, prod(bottom[1].shape[2:]))
-        places = indices(self.xp, mask, self._area, "mask position", "places in the output")
-        return (places + self._area * self.xp.arange(self._planes)[:, None]).reshape(-1)
+    def _find_writers(self, bottom: Blobs) -> None:
+        xp, mask = self.xp, bottom[1].values.read(self._planes, prod(bottom[1].shape[2:]))
+        places, writers = self._places.values.write(*mask.shape), self._writers.values.write(-1)
+        places[...] = indices(xp, mask, self._area, "mask position", "places in the output")
+        places += self._area * xp.arange(self._planes)[:, None]
+        writers.fill(-1)
+        # In a plain assignment, a GPU would keep any one of several values for a place.
+        xp.maximum.at(writers, places.reshape(-1), xp.arange(places.size))

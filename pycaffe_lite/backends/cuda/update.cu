@@ -1,0 +1,50 @@
+// A parameter's whole update, a thread for each weight. solver/update.py has the plain version.
+
+enum Rule { SGD, NESTEROV, ADAGRAD, RMSPROP, ADADELTA, ADAM };
+
+__device__ inline float blend(float& average, float latest, float keep) {
+  return average = keep * average + (1 - keep) * latest;
+}
+
+// `first` and `second` are the history. The parameters after `rule` are those of an UpdateStep.
+KERNEL update(Index count, float* weights, float* grads, float* first, float* second, int rule,
+              bool l1, bool proximal, float grad_scale, float rate, float decay, float momentum,
+              float square_decay, float delta, float mean_correction, float square_correction,
+              float unit_step) {
+  Index i = thread_index();
+  if (i >= count) return;
+  float w = weights[i], g = grads[i] * grad_scale, h = first[i], square;
+  if (proximal) {
+    float slope = l1 ? decay : decay * w;
+    square = g * g + slope * slope;
+  } else {
+    g += decay * (l1 ? (w > 0) - (w < 0) : w);
+    square = g * g;
+  }
+
+  float step, unit = unit_step;
+  if (rule == SGD || rule == NESTEROV) {
+    float carried = momentum * h;
+    h = carried + rate * g;
+    step = rule == SGD ? h : (1 + momentum) * h - carried;
+  } else if (rule == ADAGRAD || rule == RMSPROP) {
+    h = rule == ADAGRAD ? h + square : blend(h, square, square_decay);
+    unit = rate / (sqrtf(h) + delta);
+    step = unit * g;
+  } else if (rule == ADADELTA) {
+    float ratio = sqrtf((second[i] + delta) / (blend(h, g * g, momentum) + delta));
+    float move = ratio * g;
+    blend(second[i], move * move, momentum);
+    step = rate * move, unit = rate * ratio;
+  } else {
+    unit = rate * square_correction / (sqrtf(blend(second[i], square, square_decay)) + delta);
+    step = unit * mean_correction * blend(h, g, momentum);
+  }
+
+  w -= step;
+  if (proximal) {
+    float amount = unit * decay;
+    w = l1 ? w - (w > amount ? amount : w < -amount ? -amount : w) : w / (1 + amount);
+  }
+  weights[i] = w, grads[i] = step, first[i] = h;
+}

@@ -1,0 +1,72 @@
+"""Comparing a GPU's kernels with the reference ones, on small and awkward shapes."""
+
+from collections.abc import Iterable, Sequence
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+
+from pycaffe_lite.backends.arrays import Array
+from pycaffe_lite.backends.reference import Backend
+from pycaffe_lite.backends.reference.dropout import Stream
+from pycaffe_lite.backends.update_step import UpdateStep
+from pycaffe_lite.checking.kernel_calls import Call, random_calls
+from pycaffe_lite.solver.update import update
+
+TOLERANCE = 1e-5
+"""Relative to an array's largest value."""
+
+_MARGIN, _GUARD = 256, 12345
+
+
+def kernel_errors(ops: Backend, seeds: Iterable[int] = range(6)) -> dict[str, float]:
+    """Each kernel's largest error. It is infinite for a NaN, or a write outside an array."""
+    errors: dict[str, float] = {}
+    for seed in seeds:
+        for call in random_calls(seed):
+            errors[call.kernel] = max(errors.get(call.kernel, 0), error_of(ops, call))
+    return errors
+
+
+def error_of(ops: Backend, call: Call) -> float:
+    (found, fences_hold), (expected, _) = _outcome(ops, call), _outcome(_Expected(np), call)
+    errors = [0 if fences_hold else np.inf]
+    for ours, right in zip(found, expected, strict=True):
+        errors.append(abs(ours - right).max(initial=0) / (abs(right).max(initial=0) or 1))
+    return float(np.nan_to_num(errors, nan=np.inf, posinf=np.inf).max())
+
+
+class _Expected(Backend):
+    """With plain forms of what only a GPU's kernels do."""
+
+    def fused_update(
+        self, step: UpdateStep, w: Array, grad: Array, history: Sequence[Array]
+    ) -> bool:
+        update(np, step, w, grad, history)
+        return True
+
+    def draw_dropout(self, stream: Stream, chance: float, scale: float, factors: Array) -> None:
+        words = np.random.Philox(key=stream.words(4).view(np.uint64)).random_raw(factors.size)
+        draws = words.view(np.uint32)[: factors.size].reshape(factors.shape)
+        factors[...] = scale * (draws < round(chance * 2**32))
+
+
+def _outcome(ops: Backend, call: Call) -> tuple[list[Array], bool]:
+    """Runs a call on copies between guard values. Returns its arrays, and if the guards remain."""
+    memories = []
+
+    def copied(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(copied, value))
+        if not isinstance(value, np.ndarray):
+            return deepcopy(value)
+        memories.append(ops.xp.asarray(np.pad(value.ravel(), _MARGIN, constant_values=_GUARD)))
+        return memories[-1][_MARGIN:-_MARGIN].reshape(value.shape)
+
+    options = {name: copied(value) for name, value in call.options.items()}
+    returned = getattr(ops, call.kernel)(*map(copied, call.args), **options)
+    fetch = (lambda array: array.get()) if ops.on_device else np.asarray
+    after = list(map(fetch, memories))
+    arrays = [memory[_MARGIN:-_MARGIN] for memory in after]
+    arrays += [fetch(returned)] if hasattr(returned, "shape") else []
+    return arrays, all((np.r_[m[:_MARGIN], m[-_MARGIN:]] == _GUARD).all() for m in after)

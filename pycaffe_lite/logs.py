@@ -103,6 +103,12 @@ def log_event(solver: Solver, event: events.Event) -> None:
                 f"Data goes on from the next record, but an iteration takes {now}/{before} as many",
                 severity="W",
             )
+        case events.SameBatch():
+            log(
+                "All the ranks had the same batch. A Python layer, or a script that fills an "
+                "Input, must pick its items by caffe.solver_rank() and caffe.solver_count()",
+                severity="W",
+            )
         case events.Displayed(iterations=count, seconds=seconds):
             speed = f"{count / seconds if seconds else 0:g} iter/s, {seconds:g}s"
             log(f"{at} ({speed}/{solver.param.display} iters), loss = {event.loss:g}")

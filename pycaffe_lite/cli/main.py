@@ -40,7 +40,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _may_train(typed: Sequence[str]) -> bool:
-    return "train" in typed and (typed[0] == "train" or typed[0].startswith("-"))
+    """Flags may come before `train`."""
+    first = typed[0] if typed else ""
+    return first in ("train", "run") or (first.startswith("-") and "train" in typed)
 
 
 def _run(words: list[str], modules: dict[str, ModuleType]) -> None:

@@ -35,6 +35,10 @@ class Ranks:
         """Whether it holds on any rank."""
         return condition
 
+    def agree(self, value: object) -> bool:
+        """Whether it is the same on all."""
+        return not self.any(value != self.broadcast(value))
+
 
 ALONE = Ranks()
 

@@ -1,7 +1,9 @@
 """Layers that bring data into a net from no file."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import TypeVar
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -101,6 +103,11 @@ class MemoryData(Source):
             raise NetError(f"{self}: {len(data)} items have labels of shape {labels.shape}")
         if not len(data) or len(data) % batch_size:
             raise NetError(f"{self}: {len(data)} items do not make whole batches of {batch_size}")
+        if self.ranks.count > 1 and not self.ranks.agree([_checksum(data), _checksum(labels)]):
+            raise NetError(
+                f"{self}: the ranks have different arrays; give them all the same ones, "
+                "since each takes its own rows"
+            )
         if self.arrays:  # If not, the position is 0 or a snapshot's.
             self.position = 0
         self.arrays = [data, labels]
@@ -111,7 +118,8 @@ class MemoryData(Source):
         batch_size, length = self.batch_shape[0], len(self.arrays[0])
         start = self.position % length // batch_size * batch_size
         end = start + batch_size * self.ranks.count
-        rows = np.arange(start + self.ranks.rank, end, self.ranks.count) % length
+        own = (start + self.ranks.rank, end, self.ranks.count)
+        rows = slice(*own) if end <= length else np.arange(*own) % length
         top[0].reshape(*self.batch_shape)
         top[1].reshape(batch_size, 1, 1, 1)  # As in Caffe, it has four axes from now on.
         for blob, array in zip(top, self.arrays, strict=True):
@@ -123,6 +131,11 @@ class MemoryData(Source):
 
     def restore_progress(self, progress: pb.LayerProgress) -> None:
         self.position = progress.position
+
+
+def _checksum(array: Array) -> int:
+    """Row by row, so that a strided array is not copied whole."""
+    return reduce(lambda total, row: crc32(row.tobytes(), total), array, 0)
 
 
 def _for_each(top: Blobs, settings: Sequence[Setting], what: str) -> list[Setting]:

@@ -5,10 +5,10 @@ import os
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING
 
-from pycaffe_lite.backends.threads import sharing_cores
+from pycaffe_lite.backends.threads import own_cores, sharing_cores
 from pycaffe_lite.core.ranks import job, working_with
 from pycaffe_lite.errors import CaffeError, DeviceError, located
 from pycaffe_lite.parallel.launchers import Launch, find_launch
@@ -27,8 +27,23 @@ def data_parallel() -> Iterator[None]:
         yield
         return
     ranks = _join(launch)
-    with working_with(ranks), sharing_cores(ranks.local_cores), _ending_together(ranks):
+    with (
+        _ending_together(ranks),
+        working_with(ranks),
+        sharing_cores(ranks.local_cores),
+        _sharing_blas(),
+    ):
         yield
+
+
+def _sharing_blas() -> AbstractContextManager[object]:
+    """The reference kernels and Python layers call BLAS, which would take every core."""
+    from threadpoolctl import ThreadpoolController
+
+    pools = ThreadpoolController()
+    greedy = [pool["filepath"] for pool in pools.info() if pool["num_threads"] > own_cores()]
+    limit: AbstractContextManager[object] = pools.select(filepath=greedy).limit(limits=own_cores())
+    return limit
 
 
 def _join(launch: Launch) -> "MpiRanks":

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 OUR_COUNT = "PYCAFFE_LITE_RANKS"
-"""Set for the ranks that we start ourselves, whichever mpiexec does it."""
+"""Set for the ranks that we start ourselves, whichever mpiexec does it. A user's 1 opts out."""
 
 _COUNTS = (
     OUR_COUNT,

@@ -27,6 +27,11 @@ class Regrouped(Event):
 
 
 @dataclass(frozen=True)
+class SameBatch(Event):
+    """All the ranks had the same first batch, so they do no more than one would."""
+
+
+@dataclass(frozen=True)
 class Displayed(Event):
     """`display` fell due."""
 

@@ -21,9 +21,9 @@ class Exchange:
         ends = list(accumulate((blob.count for blob in self._blobs), initial=0))
         self._flat = np.empty(ends[-1] + 1, np.float32)
         self._parts = [self._flat[start:end] for start, end in pairwise(ends)]
-        layout = [(p.blob.shape, p.spec.lr_mult) for p in self._parameters]
-        if layout != ranks.broadcast(layout):
-            raise SolverError("the net's weights differ from rank 0's in shape or in lr_mult")
+        layout = [(p.blob.shape, p.spec) for p in self._parameters]
+        if not ranks.agree(layout):
+            raise SolverError("the ranks' nets differ in their weights' shapes or multipliers")
 
     def spread_weights(self) -> None:
         """Gives every rank the weights of rank 0."""

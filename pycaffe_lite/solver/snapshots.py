@@ -16,6 +16,7 @@ from pycaffe_lite.net import Net
 from pycaffe_lite.schema import hdf5
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.binary import decode_array, read_message
+from pycaffe_lite.solver.agreement import check_same_state
 from pycaffe_lite.solver.pairs import load_partner, write_pair
 from pycaffe_lite.solver.progress import restore_progress, save_progress
 from pycaffe_lite.solver.rates import Schedule
@@ -85,6 +86,7 @@ class Snapshots:
         else:
             state = read_message(path, pb.SolverState(), "solverstate")
         with locating(path):
+            check_same_state(state, self.ranks)
             history = self._checked_history(state)
             if state.HasField("learned_net"):
                 load_partner(self.nets[0], _find_weights(state.learned_net, Path(path)), path)

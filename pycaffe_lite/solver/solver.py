@@ -17,6 +17,7 @@ from pycaffe_lite.net.evaluation import Evaluation, read_outputs
 from pycaffe_lite.net.weights import LoadReport
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.solver import events
+from pycaffe_lite.solver.agreement import check_same_settings, have_same_batch
 from pycaffe_lite.solver.exchange import Exchange
 from pycaffe_lite.solver.nets import build_nets
 from pycaffe_lite.solver.rates import Schedule
@@ -41,6 +42,7 @@ class Solver:
             for field in COUNTS:
                 check_count(param, field)
             check_update_settings(param)
+            check_same_settings(param, self._ranks)
             self._schedule = Schedule(param)
         if param.random_seed >= 0:
             set_random_seed(param.random_seed)
@@ -65,7 +67,7 @@ class Solver:
         self._losses: deque[float] = deque()
         self._last_display = (0, perf_counter())
         self._stop_requested = self._snapshot_requested = False
-        self._snapshots_checked = self._has_begun = False
+        self._snapshots_checked = self._batch_checked = self._has_begun = False
 
     @property
     def lr(self) -> float:
@@ -194,6 +196,10 @@ class Solver:
                 f"the loss is {loss} at iteration {self.iter}; "
                 "check the data, or try a lower base_lr or clip_gradients"
             )
+        if not self._batch_checked:
+            self._batch_checked = True
+            if have_same_batch(self.net, self._ranks):
+                self._emit(events.SameBatch(self.iter))
         loss = self._exchange.average(loss)
         for callback in self._on_gradients_ready:
             callback()

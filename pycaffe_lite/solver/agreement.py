@@ -1,0 +1,35 @@
+"""Checks that ranks are one job: alike in their settings, and different in their data."""
+
+from zlib import crc32
+
+from pycaffe_lite.core.ranks import Ranks
+from pycaffe_lite.errors import SolverError
+from pycaffe_lite.net import Net
+from pycaffe_lite.schema import messages as pb
+
+_FREE_FIELDS = {
+    *("solver_mode", "device_id", "random_seed", "weights", "snapshot_prefix"),
+    *("net", "net_param", "train_net", "train_net_param", "test_net", "test_net_param"),
+}
+
+
+def check_same_settings(settings: pb.SolverParameter, ranks: Ranks) -> None:
+    """Ranks that updated their weights in different ways would drift apart unnoticed."""
+    own = {f.name: str(value) for f, value in settings.ListFields() if f.name not in _FREE_FIELDS}
+    first = ranks.broadcast(own)
+    if differing := sorted({name for name, _ in own.items() ^ first.items()}):
+        raise SolverError(f"its settings differ from rank 0's in {', '.join(differing)}")
+
+
+def check_same_state(state: pb.SolverState, ranks: Ranks) -> None:
+    """Each machine may have a file of its own under one name."""
+    if ranks.count > 1 and not ranks.agree(crc32(state.SerializeToString())):
+        raise SolverError("the ranks have read different states")
+
+
+def have_same_batch(net: Net, ranks: Ranks) -> bool:
+    """As when a Python layer, or the script that fills an Input, takes no notice of its rank."""
+    if ranks.count == 1:
+        return False
+    tops = (blob for node in net.nodes if not node.bottom for blob in node.top)
+    return ranks.agree([crc32(blob.values.read_on_host()) for blob in tops])

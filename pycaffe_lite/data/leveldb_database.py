@@ -1,6 +1,7 @@
 """LevelDB databases, through the optional plyvel."""
 
 import os
+import struct
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
@@ -9,12 +10,21 @@ from typing import Any
 
 from pycaffe_lite.errors import FileError
 
+_LOG_BLOCK_BYTES = 2**15
+_LOG_HEADER = struct.Struct("<4xHB")
+"""A checksum, a size, and which part of a record follows."""
+_UNFINISHED_PARTS = (2, 3)
+
 
 class LevelDb:
     title, marker, held_open = "LevelDB", "CURRENT", "LOCK"
 
     def __init__(self, path: Path) -> None:
         self._path = path.absolute()
+        # LevelDB drops a cut record as a crash's leftover, and deletes the tables that it named.
+        for log in (*path.glob("MANIFEST-*"), *path.glob("[0-9]*.log")):
+            if _is_cut(log):
+                raise FileError(f"the database {path} is damaged or cut short, in {log.name}")
         self._database = self._open()
 
     def read(self, start: bytes, count: int, wanted: range) -> list[tuple[bytes, bytes]]:
@@ -48,7 +58,20 @@ class LevelDb:
             closing(plyvel.DB(os.fsencode(draft), create_if_missing=True)) as database,
         ):
             yield partial(_commit, database)
-            database.write_batch(sync=True).write()
+            # Moves the last records from the log to a table, whose size the manifest knows.
+            database.compact_range(start=b"\0", stop=b"\0")
+            database.write_batch(sync=True).write()  # It is this that fails if that did.
+
+
+def _is_cut(log: Path) -> bool:
+    with log.open("rb") as file:
+        file.seek(max(0, log.stat().st_size - 1) // _LOG_BLOCK_BYTES * _LOG_BLOCK_BYTES)
+        block = file.read()
+    end = part = 0
+    while end + _LOG_HEADER.size <= len(block):
+        size, part = _LOG_HEADER.unpack_from(block, end)
+        end += _LOG_HEADER.size + size
+    return end > len(block) or any(block[end:]) or part in _UNFINISHED_PARTS
 
 
 def _commit(database: Any, records: list[tuple[bytes, bytes]]) -> None:

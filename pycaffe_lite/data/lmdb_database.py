@@ -8,7 +8,8 @@ from pathlib import Path
 
 import lmdb
 
-from pycaffe_lite.errors import FileError
+from pycaffe_lite.data.lmdb_pages import PageCheck
+from pycaffe_lite.errors import FileError, locating
 
 _FIRST_MAP_SIZE = 2**24
 
@@ -25,14 +26,17 @@ class Lmdb:
             self._environment = lmdb.open(str(path), readonly=True, lock=False)
         self._path = path
         # Reading a page that the file lacks would kill the process.
-        pages = self._environment.info()["last_pgno"] + 1
-        if pages * self._environment.stat()["psize"] > (path / self.marker).stat().st_size:
+        info, page_size = self._environment.info(), self._environment.stat()["psize"]
+        if (info["last_pgno"] + 1) * page_size > (path / self.marker).stat().st_size:
             self._environment.close()
             raise FileError(f"the database {path} is cut short")
+        self._pages = PageCheck(path / self.marker, page_size, info["last_txnid"])
 
     def read(self, start: bytes, count: int, wanted: range) -> list[tuple[bytes, bytes]]:
         try:
             with self._environment.begin() as transaction:
+                with locating(f"the database {self._path} is damaged"):
+                    self._pages.cover(start, count, transaction.id())
                 cursor = transaction.cursor()
                 keys = cursor.iternext(values=False) if cursor.set_range(start) else ()
                 numbered = enumerate(islice(keys, count))

@@ -1,0 +1,114 @@
+"""Checking an LMDB's tree just ahead of its readers.
+
+At a damaged page the library may abort the process, or pass over records without a word. Its own
+verifier reads the whole file first, which is too slow for a large database.
+"""
+
+import os
+import struct
+import weakref
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+
+from pycaffe_lite.errors import FileError
+
+_MAGIC = struct.pack("=I", 0xBEEFC0DE)
+_META = struct.Struct("=72x6xH24xQQ8xQ")
+"""The tree's depth, records and root, and the transaction that wrote them."""
+_NODE = struct.Struct("=IHH")
+"""A child's page or a value's size, flags, and the key's size."""
+_BRANCH, _LEAF = 1, 2
+_VALUE_ELSEWHERE = 1
+_MAX_DEPTH = 32
+
+
+class PageCheck:
+    """Each page is checked once, so only the first round through the records pays."""
+
+    def __init__(self, file: Path, page_size: int, transaction: int) -> None:
+        self._leaves = _Tree(file, page_size).leaves(transaction)
+        self._made_for = os.getpid(), transaction
+        self._last_keys: list[bytes] = []
+        self._damage = ""
+
+    def cover(self, start: bytes, count: int, transaction: int) -> None:
+        """Checks as far as `count` records from `start`."""
+        # A writer reuses pages, and a fork shares its parent's place in the file.
+        if (os.getpid(), transaction) != self._made_for:
+            return
+        keys = self._last_keys
+        while len(keys) <= count or keys[-1 - count] < start:
+            if self._damage:
+                raise FileError(self._damage)
+            try:
+                keys[:] = keys[-count:] + next(self._leaves)
+            except StopIteration:
+                return
+            except FileError as error:
+                self._damage = str(error)
+
+
+class _Tree:
+    def __init__(self, file: Path, page_size: int) -> None:
+        self._file, self._page_size = file.open("rb", buffering=0), page_size
+        weakref.finalize(self, self._file.close)
+        # Version 1.0 of the format has a longer page header, and counts offsets from its end.
+        self._header_size = 16 if self._page(0)[16:20] == _MAGIC else 24
+        self._base = 0 if self._header_size == 16 else 24
+        self._header = struct.Struct(f"=Q{self._header_size - 14}xHH")
+
+    def leaves(self, transaction: int) -> Iterator[list[bytes]]:
+        """The keys of each leaf, in order."""
+        metas = [_META.unpack_from(self._page(number), self._header_size) for number in (0, 1)]
+        depth, records, root, _ = metas[metas[1][-1] == transaction]
+        if depth > _MAX_DEPTH or (records and not depth):
+            raise FileError("its first pages do not describe a tree")
+        found = 0
+        for keys in self._below(root, depth, b"", None) if depth else ():
+            found += len(keys)
+            yield keys
+        if found != records:
+            raise FileError(f"it has {found:,} of its {records:,} records")
+
+    def _below(
+        self, number: int, depth: int, low: bytes, high: bytes | None
+    ) -> Iterator[list[bytes]]:
+        """The page's keys must be from `low` up to, but not including, `high`."""
+        try:
+            keys, children = self._nodes(number, _LEAF if depth == 1 else _BRANCH)
+        except (struct.error, ValueError):
+            raise FileError(f"page {number} is not a page of its tree") from None
+        if children:
+            keys[0] = low  # A branch's first key means nothing.
+        bounded = keys if high is None else [*keys, high]
+        if keys[0] < low or any(a >= b for a, b in pairwise(bounded)):
+            raise FileError(f"the keys in page {number} are out of order")
+        if not children:
+            yield keys
+        for child, first, following in zip(children, keys, [*keys[1:], high], strict=False):
+            yield from self._below(child, depth - 1, first, following)
+
+    def _nodes(self, number: int, kind: int) -> tuple[list[bytes], list[int]]:
+        page = self._page(number)
+        own_number, own_kind, end = self._header.unpack_from(page)
+        count = (end + self._base - self._header_size) // 2
+        if (own_number, own_kind) != (number, kind) or count < 1:
+            raise ValueError
+        keys, children = [], []
+        for offset in struct.unpack_from(f"={count}H", page, self._header_size):
+            size, flags, key_size = _NODE.unpack_from(page, offset + self._base)
+            start = offset + self._base + _NODE.size
+            keys.append(page[start : start + key_size])
+            if kind == _BRANCH:
+                children.append(flags << 32 | size)
+            elif flags > _VALUE_ELSEWHERE or start + key_size + (8 if flags else size) > len(page):
+                raise ValueError
+        return keys, children
+
+    def _page(self, number: int) -> bytes:
+        try:
+            self._file.seek(number * self._page_size)
+            return self._file.read(self._page_size)
+        except (OSError, OverflowError):
+            raise FileError(f"page {number} cannot be read") from None

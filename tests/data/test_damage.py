@@ -1,0 +1,92 @@
+"""A damaged database is refused. It never kills the process, and never loses records quietly."""
+
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import lmdb
+import numpy as np
+import pytest
+
+from pycaffe_lite.data.database import DatabaseReader, write_database
+from pycaffe_lite.errors import FileError
+
+RECORDS = [(b"%0300d" % i, np.random.RandomState(i).bytes(600)) for i in range(100)]
+
+
+def write_lmdb(version):
+    with lmdb.open("db", lib_version=version) as environment:
+        with environment.begin(write=True) as transaction:
+            transaction.cursor().putmulti(RECORDS)
+        assert environment.stat()["depth"] > 1
+        return environment.stat()["psize"]
+
+
+def replace(file, content):
+    Path(file).unlink()
+    Path(file).write_bytes(content)
+
+
+def assert_refused(kind="lmdb"):
+    with pytest.raises(FileError, match=r"the database \S*db"):
+        reader = DatabaseReader("db", kind)
+        for _ in range(20):
+            reader.read(7)
+
+
+@pytest.mark.parametrize("version", [0, 1])
+def test_each_page_of_an_lmdb_without_its_header(version):
+    page_size = write_lmdb(version)
+    assert list(DatabaseReader("db")) == RECORDS
+    whole = Path("db/data.mdb").read_bytes()
+    for at in range(2 * page_size, len(whole), page_size):
+        replace("db/data.mdb", whole[:at] + bytes(16) + whole[at + 16 :])
+        assert_refused()
+
+
+def test_an_lmdb_with_a_key_out_of_order_or_a_page_that_has_lost_records():
+    page_size = write_lmdb(0)
+    whole = Path("db/data.mdb").read_bytes()
+    for key, _ in RECORDS[::7]:
+        replace("db/data.mdb", whole.replace(key, b"1" + key[1:]))
+        assert_refused()
+    shortened = bytearray(whole)
+    shortened[2 * page_size + 12] -= 2  # The end of the first leaf's table of records.
+    replace("db/data.mdb", shortened)
+    assert_refused()
+
+
+def test_an_lmdb_that_is_rewritten_during_the_first_round_is_not_damaged():
+    write_lmdb(0)
+    reader = DatabaseReader("db")
+    script = (
+        "import lmdb; e = lmdb.open('db')\n"
+        "for _ in range(4):\n"
+        "  with e.begin(write=True) as t: t.cursor().putmulti(list(t.cursor()))"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert reader.read(200) == RECORDS * 2
+
+
+@pytest.mark.parametrize("pattern", ["*.ldb", "MANIFEST-*"])
+@pytest.mark.parametrize("missing", [1, 30])
+def test_a_cut_leveldb_is_refused_and_left_as_it_is(pattern, missing, leveldb):
+    write_database("db", RECORDS, "leveldb")
+    (file,) = Path("db").glob(pattern)
+    os.truncate(file, file.stat().st_size - missing)
+    assert_refused("leveldb")
+    assert list(Path("db").glob("*.ldb"))
+
+
+@pytest.mark.parametrize("size", [3, 20_000, 2**15, 2**16 + 1])
+def test_a_leveldb_whose_records_are_still_in_its_log(size, leveldb):
+    with closing(leveldb.DB("whole", create_if_missing=True)) as database:
+        for key, value in RECORDS:
+            database.put(key, value)
+    shutil.copytree("whole", "db")
+    assert list(DatabaseReader("whole", "leveldb")) == RECORDS
+    os.truncate(*Path("db").glob("*.log"), size)
+    assert_refused("leveldb")

@@ -62,7 +62,8 @@ class RandomStream:
 
     def gaussian(self, count: int, mean: float, std: float) -> NDArray[np.float32]:
         """Caffe's distribution, but not its numbers: those depend on its version of Boost."""
-        return self._twister.normal(mean, std, count).astype(np.float32)
+        # NumPy draws in pairs, and would keep an odd one where no snapshot saves it.
+        return self._twister.normal(mean, std, count + count % 2)[:count].astype(np.float32)
 
     def bernoulli(self, count: int, probability: float) -> NDArray[np.bool_]:
         if probability == 0:

@@ -13,6 +13,8 @@ MAX_AXES = 32
 MAX_ELEMENTS = 2**31 - 1
 MAX_NESTING = 100
 
+_LEAST_CHECKED_BYTES = 2**24
+"""Finding the room costs more than a smaller allocation does."""
 _PROC, _CGROUPS = Path("/proc"), Path("/sys/fs/cgroup")
 
 
@@ -43,7 +45,7 @@ def memory_room() -> Room | None:
 
 
 def require_memory(need: int, what: str, error: type[CaffeError]) -> None:
-    if (room := memory_room()) and need > room.left:
+    if need >= _LEAST_CHECKED_BYTES and (room := memory_room()) and need > room.left:
         raise error(f"{what} needs {in_units(need)} of memory, but {room}")
 
 
@@ -59,7 +61,7 @@ def _rooms() -> Iterator[Room]:
         name = "physical memory and swap" if swap else "physical memory"
         yield Room(physical + swap - used, physical + swap, name)
     for limit in _cgroup_limits():
-        yield Room(limit - used, limit, "the container's memory limit (cgroup)")
+        yield Room(limit + swap - used, limit + swap, "the container's memory limit (cgroup)")
     for limit in map(int, re.findall(r"address space +(\d+)", _read(_PROC / "self/limits"))):
         yield Room(limit - size.get("VmSize", 0), limit, "the address-space limit (ulimit -v)")
 

@@ -9,6 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from pycaffe_lite.errors import NetError
+from pycaffe_lite.limits import require_memory
+
 Array: TypeAlias = Any
 """A NumPy or a CuPy array."""
 ArrayModule: TypeAlias = Any
@@ -46,6 +49,8 @@ def is_channels_last(array: Array) -> bool:
 def aligned_zeros(count: int, dtype: DTypeLike) -> NDArray[Any]:
     """A flat array that starts on a cache line, so that no vector load straddles two."""
     itemsize = np.dtype(dtype).itemsize
+    # Linux grants more than it has, and kills the process when the memory is first written.
+    require_memory(count * itemsize, "an array", NetError)
     spacious = np.zeros(count + _CACHE_LINE // itemsize, dtype)
     start = -spacious.ctypes.data % _CACHE_LINE // itemsize
     return spacious[start : start + count]

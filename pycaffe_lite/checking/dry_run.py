@@ -27,7 +27,6 @@ def make_node(spec: pb.LayerParameter, shapes: Sequence[Shape], defined_in: Path
         if name != "data_filler":
             block.ClearField(name)
     layer = layer_class(spec)(spec, defined_in)
-    layer.fills_params = False
     bottom, top = list(map(Blob, shapes)), [Blob() for _ in top_names(spec)]
     return Node(layer, bottom, top, loss_weights(spec))
 

@@ -1,6 +1,6 @@
 """The starting values of parameters."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from math import ceil, isfinite, prod, sqrt
 
 import numpy as np
@@ -12,6 +12,7 @@ from pycaffe_lite.errors import NetError, not_one_of
 from pycaffe_lite.schema import messages as pb
 
 _LARGEST = float(np.finfo(np.float32).max)
+_PIECE = 2**18
 
 
 def fill(blob: Blob, filler: pb.FillerParameter) -> None:
@@ -20,50 +21,63 @@ def fill(blob: Blob, filler: pb.FillerParameter) -> None:
     if filler.sparse != -1 and filler.type != "gaussian":
         raise NetError(f"only the gaussian filler can be sparse, not {filler.type}")
     if blob.count:
-        blob.values.assign(_FILLERS[filler.type](blob.shape, filler))
+        _FILLERS[filler.type](blob.values.write_on_host(), filler)
 
 
-def _constant(shape: Shape, filler: pb.FillerParameter) -> Array:
-    return np.full(shape, filler.value, np.float32)
+def _constant(out: Array, filler: pb.FillerParameter) -> None:
+    out.fill(filler.value)
 
 
-def _uniform(shape: Shape, filler: pb.FillerParameter) -> Array:
+def _uniform(out: Array, filler: pb.FillerParameter) -> None:
     if not (0 <= filler.max - filler.min < _LARGEST and filler.max < _LARGEST):
         raise NetError(f"the uniform filler cannot draw from min {filler.min} to max {filler.max}")
-    return STREAM.uniform(prod(shape), filler.min, filler.max)
+    _draw(out, STREAM.uniform, filler.min, filler.max)
 
 
-def _gaussian(shape: Shape, filler: pb.FillerParameter) -> Array:
+def _gaussian(out: Array, filler: pb.FillerParameter) -> None:
     if not (filler.std > 0 and isfinite(filler.std)):
         raise NetError(f"the gaussian filler's std must be above 0, not {filler.std}")
-    values = STREAM.gaussian(prod(shape), filler.mean, filler.std)
+    _draw(out, STREAM.gaussian, filler.mean, filler.std)
     if filler.sparse == -1:
-        return values
-    if not 0 <= filler.sparse <= _size(shape, 0):
-        raise NetError(f"sparse must be from 0 to {_size(shape, 0)}, not {filler.sparse}")
-    return values * STREAM.bernoulli(prod(shape), filler.sparse / _size(shape, 0))
+        return
+    if not 0 <= filler.sparse <= (rows := _size(out.shape, 0)):
+        raise NetError(f"sparse must be from 0 to {rows}, not {filler.sparse}")
+    for piece in _pieces(out):
+        piece *= STREAM.bernoulli(len(piece), filler.sparse / rows)
 
 
-def _positive_unitball(shape: Shape, filler: pb.FillerParameter) -> Array:
-    rows = STREAM.uniform(prod(shape), 0, 1).reshape(_size(shape, 0), -1)
-    return rows / rows.cumsum(axis=1)[:, -1:]  # Adding in order rounds as Caffe does.
+def _positive_unitball(out: Array, filler: pb.FillerParameter) -> None:
+    _draw(out, STREAM.uniform, 0, 1)
+    rows = out.reshape(_size(out.shape, 0), -1)
+    rows /= rows.cumsum(axis=1)[:, -1:]  # Adding in order rounds as Caffe does.
 
 
-def _xavier(shape: Shape, filler: pb.FillerParameter) -> Array:
-    bound = sqrt(np.float32(3 / _fan(shape, filler)))
-    return STREAM.uniform(prod(shape), -bound, bound)
+def _xavier(out: Array, filler: pb.FillerParameter) -> None:
+    bound = sqrt(np.float32(3 / _fan(out.shape, filler)))
+    _draw(out, STREAM.uniform, -bound, bound)
 
 
-def _msra(shape: Shape, filler: pb.FillerParameter) -> Array:
-    return STREAM.gaussian(prod(shape), 0, sqrt(2 / _fan(shape, filler)))
+def _msra(out: Array, filler: pb.FillerParameter) -> None:
+    _draw(out, STREAM.gaussian, 0, sqrt(2 / _fan(out.shape, filler)))
 
 
-def _bilinear(shape: Shape, filler: pb.FillerParameter) -> Array:
-    if len(shape) != 4 or shape[2] != shape[3]:
-        raise NetError(f"the bilinear filler needs square 2-D kernels, not shape {shape}")
-    size = shape[3]
+def _bilinear(out: Array, filler: pb.FillerParameter) -> None:
+    if out.ndim != 4 or out.shape[2] != out.shape[3]:
+        raise NetError(f"the bilinear filler needs square 2-D kernels, not shape {out.shape}")
+    size = out.shape[3]
     tent = 1 - abs(np.arange(size) - (size - 1) / 2) / ceil(size / 2)
-    return np.broadcast_to(np.outer(tent, tent), shape)
+    out[...] = np.outer(tent, tent)
+
+
+def _draw(out: Array, draw: Callable[[int, float, float], Array], a: float, b: float) -> None:
+    for piece in _pieces(out):
+        piece[...] = draw(len(piece), a, b)
+
+
+def _pieces(out: Array) -> Iterator[Array]:
+    """Drawing takes several times the memory of what is drawn."""
+    flat = out.reshape(-1)
+    return (flat[start : start + _PIECE] for start in range(0, len(flat), _PIECE))
 
 
 def _size(shape: Shape, axis: int) -> int:
@@ -76,7 +90,7 @@ def _fan(shape: Shape, filler: pb.FillerParameter) -> float:
     return fans[pb.enum_name(filler, "variance_norm")]
 
 
-_FILLERS: dict[str, Callable[[Shape, pb.FillerParameter], Array]] = {
+_FILLERS: dict[str, Callable[[Array, pb.FillerParameter], None]] = {
     "constant": _constant,
     "uniform": _uniform,
     "gaussian": _gaussian,

@@ -19,7 +19,7 @@ ONE_OR_TWO = range(1, 3)
 
 
 class Layer:
-    """A net calls `setup` once, then `reshape` before each `forward`.
+    """A net calls `setup` and `fill_params` once, then `reshape` before each `forward`.
 
     `backward` adds to its parameters' gradients and overwrites those of its bottoms. A layer
     raises NetError for what it cannot do; the net adds the layer's name to the message.
@@ -47,8 +47,8 @@ class Layer:
         self.blobs: list[Blob] = []
         self.overwritten_tops: set[int] = set()
         """The tops that a layer changes in place. They must not share a bottom's memory."""
-        self.fills_params = True
-        """False where only the parameters' shapes are wanted."""
+        self.unfilled: list[tuple[Blob, pb.FillerParameter]] = []
+        """They wait for `fill_params`, so that setting up takes no memory."""
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         """Checks the settings and creates the parameters."""
@@ -100,10 +100,15 @@ class Layer:
             if not given.fits(shape):
                 raise NetError(f"blob {position} has shape {given.values.shape}, not {shape}")
             param.values.assign(given.values)
-        elif filler is not None and self.fills_params:
-            fill(param, filler)
+        elif filler is not None:
+            self.unfilled.append((param, filler))
         self.blobs.append(param)
         return param
+
+    def fill_params(self) -> None:
+        for blob, filler in self.unfilled:
+            fill(blob, filler)
+        self.unfilled.clear()
 
     def __str__(self) -> str:
         return describe(self.spec)

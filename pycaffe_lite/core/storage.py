@@ -28,6 +28,10 @@ class Storage:
             self._capacity, self._copies, self._fresh, self._spare = count, {}, set(), None
             self.pinned, self.channels_last = False, None
 
+    @property
+    def has_memory(self) -> bool:
+        return bool(self._copies)
+
     def flat(self, count: int, *, keep: bool, dirty: bool, host: bool = False) -> Array:
         """The elements, where the backend computes or on the `host`.
 

@@ -5,7 +5,6 @@ from math import prod
 
 from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.core.blob import Blob, Blobs
-from pycaffe_lite.core.fillers import fill
 from pycaffe_lite.core.layer import Layer, register
 from pycaffe_lite.errors import FileError, NetError
 from pycaffe_lite.schema import messages as pb
@@ -75,8 +74,7 @@ class Recurrent(Layer):
         self.wh, *_ = [self.add_param(shape, filler) for shape, filler in plan]
         # Caffe fills these anew for each later step and drops them, which moves the random stream.
         dropped = [(Blob(shape), filler) for shape, filler in plan if filler.type != "constant"]
-        for blob, filler in dropped * (steps - 1):
-            fill(blob, filler)
+        self.unfilled += dropped * (steps - 1)
 
     def _fan_ins(self, bottom: Blobs) -> list[int]:
         """The features of x and of static, once the inputs' shapes are found to agree."""

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from pycaffe_lite.core.blob import Blob
-from pycaffe_lite.net import debug
+from pycaffe_lite.errors import NetError
+from pycaffe_lite.net import debug, memory
 from pycaffe_lite.net.node import Node
 from pycaffe_lite.net.parameters import Parameter
 
@@ -23,9 +24,12 @@ class Passes:
         self.debug_listeners: list[Callable[[debug.Reading], None]] = []
         """Under `debug_info`, they hear how large the values and gradients of each layer are."""
         self._callbacks: list[tuple[str, Callback]] = []
+        self._fits_in_memory = False
 
     def run_forward(self, first: int = 0, last: int | None = None) -> float:
         """Runs layers by position, and returns their loss."""
+        if not self._fits_in_memory and last in (None, len(self.nodes) - 1) and not first:
+            self.require_memory(backward=False)
         loss, watched = 0.0, self.debug_info or self._callbacks
         with np.errstate(all="ignore"):  # NaN and ∞ flow on as values; a solver stops at them.
             for node in (span := self.nodes[first : None if last is None else last + 1]):
@@ -47,6 +51,16 @@ class Passes:
         """Carries a change in the inputs' shapes through the net. `forward` does so too."""
         for node in self.nodes:
             node.reshape()
+
+    def require_memory(self, *, backward: bool) -> None:
+        """Not at set-up, since a script may shrink the inputs, or want only the weights."""
+        what = "a forward and backward pass" if backward else "a forward pass"
+        try:
+            memory.require(what, memory.passes(self.nodes, backward=backward))
+        except NetError:
+            self.reshape()
+            memory.require(what, memory.passes(self.nodes, backward=backward))
+        self._fits_in_memory = True
 
     def before_forward(self, callback: Callback) -> None:
         self._callbacks.append(("before_forward", callback))

@@ -20,6 +20,7 @@ class LayerTime:
 
 def time_layers(net: Net, iterations: int) -> list[LayerTime]:
     """Runs one pass first, untimed, to compile kernels and allocate memory."""
+    net.require_memory(backward=True)
     net.run_forward()
     net.run_backward()
     timed = [(node, LayerTime(node.layer.name)) for node in net.nodes]

@@ -6,9 +6,12 @@ from pathlib import Path
 
 from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.core.layer import describe, layer_class
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.errors import NetError, locating
+from pycaffe_lite.layers.python import Python
 from pycaffe_lite.layers.routing import Split
 from pycaffe_lite.layers.shaping import View
+from pycaffe_lite.layers.sources import Source
+from pycaffe_lite.net import memory
 from pycaffe_lite.net.node import Node
 from pycaffe_lite.net.splits import is_in_place, loss_weights, top_names
 from pycaffe_lite.schema import messages as pb
@@ -35,12 +38,23 @@ def connect(
         node = Node(layer_class(spec)(spec, defined_in), bottom, top, loss_weights(spec))
         for index in node.in_place:
             node.overwrite(index, *writers[spec.top[index]])
+        if isinstance(node.layer, Source | Python):  # They may draw random numbers in `setup`.
+            _fill_params(nodes)
         node.setup()
         writers.update({name: (node, index) for index, name in enumerate(spec.top)})
         nodes.append(node)
+    _fill_params(nodes)
     for node in nodes:
         _share_memory(node)
     return nodes, blobs
+
+
+def _fill_params(nodes: Sequence[Node]) -> None:
+    """As late as Caffe's order of random draws allows, when the most is known of the net's size."""
+    memory.require("holding the weights", memory.weights(nodes))
+    for node in nodes:
+        with locating(node.layer):
+            node.layer.fill_params()
 
 
 def _share_memory(node: Node) -> None:

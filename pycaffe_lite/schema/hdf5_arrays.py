@@ -15,7 +15,6 @@ FORMAT_WITH_CHECKSUMS = ("v108", "v108")
 _MAX_HEADER_BYTES = 60_000
 _MAX_CHUNK_BYTES = 2**31
 _FLETCHER_BYTES = 4
-_UNCHECKED_BYTES = 2**24
 
 
 def write_array(group: Any, name: str, array: NDArray[Any]) -> None:
@@ -49,5 +48,4 @@ def check_sizes(datasets: Collection[Any]) -> None:
     for dataset in datasets:
         with locating(f"'{dataset.name}'"):
             check_shape(dataset.shape, FileError)
-    if (need := sum(max(4 * d.size, d.nbytes) for d in datasets)) > _UNCHECKED_BYTES:
-        require_memory(need, "reading it", FileError)
+    require_memory(sum(max(4 * d.size, d.nbytes) for d in datasets), "reading it", FileError)

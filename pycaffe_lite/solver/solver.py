@@ -19,6 +19,7 @@ from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.solver import events
 from pycaffe_lite.solver.agreement import check_same_settings, have_same_batch
 from pycaffe_lite.solver.exchange import Exchange
+from pycaffe_lite.solver.memory import require_for_training
 from pycaffe_lite.solver.nets import build_nets
 from pycaffe_lite.solver.rates import Schedule
 from pycaffe_lite.solver.snapshots import Snapshots, snapshot_prefix
@@ -62,6 +63,8 @@ class Solver:
         self._on_start: list[Callable[[], object]] = []
         self._on_gradients_ready: list[Callable[[], object]] = []
         self._updater = Updater(param, self.net.parameters)
+        with locating(defined_in):
+            require_for_training(self.net, self.test_nets, self._updater.history)
         prefix, nets = snapshot_prefix(param, defined_in), [self.net, *self.test_nets]
         self._snapshots = Snapshots(param, prefix, nets, self._schedule, self._updater, self._ranks)
         self._losses: deque[float] = deque()

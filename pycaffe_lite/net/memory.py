@@ -1,0 +1,43 @@
+"""Refusing a net that cannot fit in memory, before its blobs take any.
+
+Only blobs are counted, not the kernels' scratch space, so no net that would fit is refused.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from pycaffe_lite import backends
+from pycaffe_lite.core.layer import Layer
+from pycaffe_lite.core.storage import Buffer
+from pycaffe_lite.errors import NetError
+from pycaffe_lite.limits import in_units, require_memory
+from pycaffe_lite.net.node import Node
+
+Use = tuple[Layer, Buffer]
+
+
+def weights(nodes: Sequence[Node]) -> Iterator[Use]:
+    return ((node.layer, blob.values) for node in nodes for blob in node.layer.blobs)
+
+
+def passes(nodes: Sequence[Node], *, backward: bool) -> Iterator[Use]:
+    """On a GPU there are none: its own allocator refuses at once."""
+    for node in () if backends.current().on_device else nodes:
+        layer = node.layer
+        yield from ((layer, blob.values) for blob in (*node.bottom, *node.top, *layer.blobs))
+        if backward and node.needs_backward:
+            reached = [x for x, on in zip(node.bottom, node.propagate_down, strict=True) if on]
+            reached += [blob for blob in layer.blobs if blob.needs_grad]
+            yield from ((layer, blob.grads) for blob in reached)
+
+
+def require(what: str, uses: Iterable[Use]) -> None:
+    """Memory that blobs share, or that they have taken already, is not counted again."""
+    needs: Counter[Layer] = Counter()
+    counted = set()
+    for layer, buffer in uses:
+        if not (buffer.storage.has_memory or buffer.storage in counted):
+            counted.add(buffer.storage)
+            needs[layer] += buffer.count * backends.current().dtype.itemsize
+    for largest, need in needs.most_common(1):
+        require_memory(needs.total(), f"{what}, with {in_units(need)} for {largest},", NetError)

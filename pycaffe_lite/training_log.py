@@ -18,7 +18,8 @@ _ITERATION = re.compile(
     rf"|lr = (?P<rate>{_NUMBER})|Testing net \(#(?P<net>\d+)\))"
 )
 _OUTPUT = re.compile(
-    rf"(?P<phase>Train|Test) net output #\d+: (?P<name>.*?) = (?P<value>{_NUMBER})"
+    r"(?P<phase>Train|Test) net output #\d+: "
+    rf"(?P<name>(?:(?! \(\* ).)*) = (?P<value>{_NUMBER})"  # A name may hold " = 1" itself.
     rf"(?: \(\* \S+ = (?P<weighted>{_NUMBER}) loss\))?"
 )
 

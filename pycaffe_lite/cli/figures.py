@@ -19,9 +19,18 @@ def figure_in(path: Path) -> Iterator[Any]:
     try:
         from matplotlib import rc_context
         from matplotlib.figure import Figure
+        from matplotlib.ticker import LogFormatter, LogFormatterMathtext
     except ImportError:
         raise CaffeError("drawing needs matplotlib, which the `plot` extra installs") from None
-    with rc_context({"text.parse_math": False, "text.usetex": False}):  # Names are plain text.
+    # Names are not formulas, so the ticks cannot be either.
+    with rc_context(
+        {"text.parse_math": False, "text.usetex": False, "axes.formatter.use_mathtext": False}
+    ):
         yield (figure := Figure(layout="constrained"))
+        for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+            for ticker in (axis.major, axis.minor):
+                if isinstance(ticker.formatter, LogFormatterMathtext):
+                    ticker.formatter = LogFormatter()
+                    ticker.formatter.set_axis(axis)
         with staged(path) as draft:
             figure.savefig(draft, format=kind, dpi=110)

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from pycaffe_lite.cli import options
+from pycaffe_lite.cli.log import printable
 from pycaffe_lite.export import export_files
 
 
@@ -81,10 +82,12 @@ def run(args: Namespace) -> None:
     print(f"Wrote {report.path}")
     for kind, tensors in (("input", report.inputs), ("output", report.outputs)):
         for name, dims in tensors.items():
-            print(f"  {kind} {name!r}: {' x '.join(map(str, dims)) or 'scalar'}")
+            print(printable(f"  {kind} {name!r}: {' x '.join(map(str, dims)) or 'scalar'}"))
     for name, steps in report.built_in.items():
         print(f"  The graph preprocesses {name!r} with {steps}")
     for name, transform in report.preprocessing.items():
         if name not in report.built_in:
             print(f"  The graph does not preprocess {name!r}. Its data layer had: {transform}")
+        elif not args.preprocess:
+            print(f"  That is all that it does. The data layer of {name!r} had: {transform}")
     print(f"ONNX Runtime matches the net to {report.error:.1e}, relative.")

@@ -9,7 +9,7 @@ from pycaffe_lite.files import StrPath
 
 
 class Options(TypedDict, total=False):
-    """Any may be left out or be None. Preprocessing applies to the first input."""
+    """Any may be left out or be None. Preprocessing is for the first input that is an image."""
 
     outputs: Sequence[str] | None
     """The blobs to give. Layers that they do not need are left out."""

@@ -67,6 +67,7 @@ def plan_preprocessing(
 ) -> dict[str, Preprocessing]:
     """By input. A mean or a scale among the options overrides the data layer's."""
     net = stripped.net
+    image = next((name for name in net.inputs if len(net.blobs[name].shape) == 4), net.inputs[0])
     wishes: dict[str, dict[str, Any]] = {}
     if options.get("preprocess"):
         if not (transforms := _transforms(stripped, stripped.original.state.phase)):
@@ -75,11 +76,11 @@ def plan_preprocessing(
             )
         for name, p in transforms.items():
             wishes[name] = {"mean": list(p.mean_value) or None, "scale": p.scale}
-            if p.mean_file and (name != net.inputs[0] or options.get("mean") is None):
+            if p.mean_file and (name != image or options.get("mean") is None):
                 wishes[name]["mean"] = locate(p.mean_file, net.defined_in)
     for key in ("channel_order", "mean", "scale"):
         if (value := options.get(key)) is not None:
-            wishes.setdefault(net.inputs[0], {})[key] = value
+            wishes.setdefault(image, {})[key] = value
 
     plans = {}
     for name, wish in wishes.items():

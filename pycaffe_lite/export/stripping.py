@@ -84,7 +84,8 @@ def strip(
     sources = [source for source in sources if set(source.top).intersection(read)]
     constants = [source for source in sources if _is_constant(source, given)]
     if len(constants) < len(sources):
-        sources, layers = [s for s in sources if s not in constants], constants + layers
+        sources = [source for source in sources if source not in constants]
+        layers = [_in_any_phase(constant) for constant in constants] + layers
     shapes = {**known, **given}
     for source in sources:
         if missing := [name for name in source.top if name in read and name not in shapes]:
@@ -125,10 +126,15 @@ def _is_constant(source: pb.LayerParameter, given: Mapping[str, Shape]) -> bool:
     return source.type == "DummyData" and fixed and given.keys().isdisjoint(source.top)
 
 
-def _opened(source: pb.LayerParameter, tops: list[str], path: Path | None) -> dict[str, Shape]:
-    alone = pb.NetParameter(layer=[source])
+def _in_any_phase(source: pb.LayerParameter) -> pb.LayerParameter:
+    source = pb.copy_of(source)
     for field in ("include", "exclude"):
-        alone.layer[0].ClearField(field)
+        source.ClearField(field)
+    return source
+
+
+def _opened(source: pb.LayerParameter, tops: list[str], path: Path | None) -> dict[str, Shape]:
+    alone = pb.NetParameter(layer=[_in_any_phase(source)])
     try:
         return {name: blob.shape for name, blob in Net.from_spec(alone, path).blobs.items()}
     except CaffeError as error:

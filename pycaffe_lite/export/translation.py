@@ -73,7 +73,7 @@ def translate(
         folded = any(bias.constant is not before for bias, before in biases)
         result.record(node, bottoms, tops, folded=folded)
     if refused:
-        raise ExportError("\n".join(f"{', '.join(who)}: {why}" for why, who in refused.items()))
+        raise ExportError("; ".join(f"{', '.join(who)}: {why}" for why, who in refused.items()))
     return result
 
 

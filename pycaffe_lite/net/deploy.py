@@ -21,9 +21,9 @@ TOLERANCE = 1e-4
 
 
 def relative_error(found: NDArray[Any], expected: NDArray[Any]) -> float:
-    """The largest difference, relative to the largest expected value."""
+    """The largest difference, relative to the largest expected value. It is never NaN."""
     scale = max(float(np.abs(expected).max(initial=0)), float(np.finfo(np.float32).tiny))
-    return largest_difference(found, expected) / scale
+    return largest_difference(found, expected) / scale if np.isfinite(scale) else np.inf
 
 
 def largest_difference(found: NDArray[Any], expected: NDArray[Any]) -> float:
@@ -65,7 +65,9 @@ def for_inference(spec: pb.NetParameter) -> Inference:
         elif is_source(each):
             sources.append(each)
         else:
-            layers.append(_without_training(each))
+            if each.type == "BatchNorm":  # Its own `phase` is about to go.
+                each.batch_norm_param.use_global_stats = uses_global_stats(each)
+            layers.append(without_training(each))
     judged = {name for scorer in scorers for name in scorer.bottom}
     softmaxes = _add_softmaxes(scorers, layers, {name for each in specs for name in each.top})
     predictions = {softmaxes.get(name, name) for name in _predictions(scorers, layers)}
@@ -104,6 +106,11 @@ def freeze_statistics(layers: Sequence[pb.LayerParameter]) -> None:
     for spec in layers:
         if spec.type == "BatchNorm":
             spec.batch_norm_param.use_global_stats = True
+
+
+def uses_global_stats(batch_norm: pb.LayerParameter) -> bool:
+    p, in_test = batch_norm.batch_norm_param, batch_norm.phase == pb.TEST
+    return bool(p.use_global_stats if p.HasField("use_global_stats") else in_test)
 
 
 def is_source(spec: pb.LayerParameter) -> bool:
@@ -160,7 +167,7 @@ def _probability_names(scores: str) -> Iterator[str]:
         name = f"{scores}_{name}"
 
 
-def _without_training(spec: pb.LayerParameter) -> pb.LayerParameter:
+def without_training(spec: pb.LayerParameter) -> pb.LayerParameter:
     for field in ("phase", "include", "exclude", "loss_weight", "propagate_down", "blobs"):
         spec.ClearField(field)
     _drop_fillers(spec)

@@ -4,8 +4,12 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
+from pycaffe_lite.core.blob import Blob
+from pycaffe_lite.layers.forks.batch_norms import ScaledBatchNorm
+from pycaffe_lite.layers.recurrent import Recurrent
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.cost import weight_uses
+from pycaffe_lite.net.deploy import is_source
 from pycaffe_lite.net.parameters import Parameter
 
 NEAR_ZERO = 1e-4
@@ -39,7 +43,11 @@ class SparsityReport:
 
 def weight_parameters(net: Net) -> list[Parameter]:
     """The distinct blobs of two axes or more: not biases, scales or statistics."""
-    return [parameter for parameter in net.parameters if len(parameter.blob.shape) > 1]
+    return [
+        parameter
+        for parameter in net.parameters
+        if len(parameter.blob.shape) > 1 and not isinstance(parameter.owner, ScaledBatchNorm)
+    ]
 
 
 def measure_sparsity(net: Net) -> SparsityReport:
@@ -67,4 +75,14 @@ def _uses(net: Net, parameter: Parameter) -> int:
     storage = parameter.blob.values.storage
     pairs = ((node, blob) for node in net.nodes for blob in node.layer.blobs)
     uses = sum(weight_uses(node, blob) for node, blob in pairs if blob.values.storage is storage)
-    return uses // max(1, next(iter(net.blobs.values())).shape[0]) if uses else 0
+    return uses // max(1, _batch_size(net)) if uses else 0
+
+
+def _batch_size(net: Net) -> int:
+    """A recurrent net's samples are its sequences. In others, the largest input holds them."""
+    for node in net.nodes:
+        if isinstance(node.layer, Recurrent):
+            return node.bottom[0].shape[1]
+    sources = (node for node in net.nodes if is_source(node.layer.spec))
+    blobs = (blob for node in sources for blob in node.top if blob.shape)
+    return max(blobs, key=lambda blob: blob.count, default=Blob()).shape[0]

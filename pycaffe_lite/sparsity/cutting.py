@@ -68,14 +68,14 @@ class Cutter:
         present[list(self._gone_outputs[layer])] = False
         going, idle, reason = present & (not route.obstacle), dead.copy(), route.obstacle
         for stop in route.readers if not route.obstacle else ():
-            constant, foldable = (dead & stop.steady) | stop.silenced, _foldable(stop)
+            constant, foldable = (dead & (not stop.unsteady)) | stop.silenced, _foldable(stop)
             unread = ~self._weights[stop.node.layer].w[:, stop.places].any(axis=(0, 2, 3))
             going &= unread | (constant & foldable)
             idle |= constant
             if (present & constant & ~foldable & ~unread).any():
                 reason = f"their constant output meets padding on its way into {stop.node.layer}"
             elif (present & dead & ~constant & ~unread).any():
-                reason = "they reach a BatchNorm with `use_global_stats: false`"
+                reason = stop.unsteady
         if going.sum() == present.sum():
             going[going.argmax()], reason = False, "a layer needs at least one unit"
 
@@ -120,5 +120,5 @@ def _foldable(stop: Stop) -> Array:
         return np.ones(len(values), bool)
     size, out_size = stop.node.bottom[0].shape[2:], stop.node.top[0].shape[2:]
     # Only zeros look the same with padding around them.
-    level = values[:, :, :1] * (layer.window.padded(size, out_size) == size)
+    level = values[:, :, :1] * (layer.window.padded(size, out_size) == size and not stop.bordered)
     return np.isclose(values, level, rtol=1e-6, atol=0).all(axis=(1, 2))

@@ -31,8 +31,8 @@ def recalibrate(net: Net, batches: int) -> list[str]:
             raise NetError(f"{layer} is a fork's BatchNorm, which cannot be recalibrated")
     if not names:
         raise NetError("the net has no BatchNorm layer")
-    if runner.inputs:
-        raise NetError("recalibrating needs a training net with data layers, not one with inputs")
+    if runner.inputs or any(layer.type == "MemoryData" for layer in runner.core_layers):
+        raise NetError("recalibrating needs a net with data layers, not Input or MemoryData")
     if missing := [name for name in runner.params if name not in net.params]:
         raise NetError(f"layer '{missing[0]}' exists only in TRAIN, so give the net in that phase")
 

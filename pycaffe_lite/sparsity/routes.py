@@ -29,8 +29,10 @@ class Stop:
     """(units, k): where each unit's values lie on axis 1 of the node's bottom."""
     silenced: Array
     """For each unit, whether a zero scale on the way has made it constant."""
-    steady: bool = True
-    """False after a BatchNorm that uses each batch's statistics, which changes any constant."""
+    unsteady: str = ""
+    """Why a constant on the way here changes with the batch or the input's size, if it does."""
+    bordered: bool = False
+    """Whether an average has mixed padding into the constants along their edges."""
 
 
 @dataclass
@@ -89,7 +91,11 @@ class RouteFinder:
         if isinstance(layer, Scale):
             stop.silenced = last.silenced | ~layer.blobs[0].data[places].any(axis=1)
         elif layer.name in self._unfrozen:
-            stop.silenced, stop.steady = np.zeros_like(last.silenced), False
+            _unsettle(stop, "they reach a BatchNorm with `use_global_stats: false`")
+        elif isinstance(layer, Pooling) and layer.is_global and last.bordered:
+            _unsettle(stop, f"their constant output meets padding on its way into {layer}")
+        elif isinstance(layer, Pooling) and layer.method == "AVE":
+            stop.bordered |= any(layer.window.pad)
         route.carriers += [stop] if layer.blobs else []
         return [stop]
 
@@ -103,6 +109,10 @@ class RouteFinder:
 
     def _is_shared(self, layer: Layer) -> bool:
         return any(self._users[blob.values.storage] > 1 for blob in layer.blobs)
+
+
+def _unsettle(stop: Stop, reason: str) -> None:
+    stop.silenced, stop.unsteady = np.zeros_like(stop.silenced), reason
 
 
 def spread(places: Array, size: int) -> Array:

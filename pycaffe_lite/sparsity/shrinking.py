@@ -1,6 +1,7 @@
 """Writes a smaller plain-Caffe net that computes the same function."""
 
 import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,15 +10,15 @@ from google.protobuf import text_format
 
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.errors import FileError, NetError
-from pycaffe_lite.files import StrPath, locate, refuse_overwriting, staged
+from pycaffe_lite.files import StrPath, refuse_overwriting, staged
 from pycaffe_lite.net import Net
-from pycaffe_lite.net.deploy import TOLERANCE, deploy_copy, is_scorer, relative_error
-from pycaffe_lite.net.filtering import active_layers
-from pycaffe_lite.net.splits import is_in_place
+from pycaffe_lite.net.deploy import TOLERANCE, deploy_copy, relative_error
+from pycaffe_lite.net.node import Node
 from pycaffe_lite.schema import messages as pb
-from pycaffe_lite.schema.binary import encode_array, write_message
 from pycaffe_lite.sparsity.cutting import Cutter
+from pycaffe_lite.sparsity.phases import pinned_blobs, unfrozen_norms
 from pycaffe_lite.sparsity.routes import RouteFinder
+from pycaffe_lite.sparsity.saving import save_all_phases
 
 _SIZED_BY = {"Convolution": "convolution_param", "InnerProduct": "inner_product_param"}
 
@@ -31,42 +32,41 @@ class ShrinkReport:
     kept: dict[str, tuple[int, str]]
     """By layer, how many dead units could not go, and why."""
     error: float
-    """The largest relative difference between the two nets' outputs."""
+    """The largest relative difference between the two nets."""
 
 
-def shrink(net: Net, prefix: StrPath) -> ShrinkReport:
+def shrink(net: Net, prefix: StrPath, loaded_from: Sequence[StrPath] = ()) -> ShrinkReport:
     """Drops dead units and those that nothing reads, into PREFIX.prototxt and PREFIX.caffemodel.
 
-    The function kept is that of the TEST phase. `net` is left as it was.
+    The function kept is that of the TEST phase. `net` is left as it was. Layers that only other
+    phases and stages have keep their weights from the files in `loaded_from`.
     """
     if not os.path.basename(prefix):  # noqa: PTH119 (pathlib drops a final slash)
         raise FileError(f"the prefix '{prefix}' has no file name, as 'folder/small' has")
     model, weights = Path(f"{prefix}.prototxt"), Path(f"{prefix}.caffemodel")
     refuse_overwriting(model, [net.defined_in] if net.defined_in else [])
+    refuse_overwriting(weights, loaded_from)
     before, outputs = deploy_copy(net)
-    tested = _test_layers(net.spec)
-    finder = RouteFinder(
-        _run(before, seed=0), _pinned_blobs(net, tested, outputs), _unfrozen_norms(tested)
-    )
-    cutter = Cutter(before, finder)
+    if not any(layer.type in _SIZED_BY for layer in before.core_layers):
+        raise NetError("the net has no Convolution or InnerProduct layer to shrink")
+    _run(before)
+    pinned = pinned_blobs(net.spec)
+    pinned |= {name: f"they are part of the output '{name}'" for name in outputs}
+    cutter = Cutter(before, RouteFinder(before, pinned, unfrozen_norms(net.spec)))
     arrays = {layer.name: cutter.arrays(layer) for layer in before.core_layers if layer.blobs}
 
     after = Net.from_spec(_resized(before.spec, arrays), net.defined_in)
     for name, blobs in after.params.items():
         for blob, values in zip(blobs, arrays[name], strict=True):
             blob.values.assign(values)
-    _run(after, seed=0)  # Recurrent layers remember this pass, as those of `before` do.
-    # On fresh input, a unit that was wrongly taken for constant would show.
-    expected, found = (_run(each, seed=1).blobs for each in (before, after))
-    error = max(relative_error(found[name].data, expected[name].data) for name in outputs)
-    if error > TOLERANCE:
+    if (error := _difference(before, after, outputs)) > TOLERANCE:
         raise NetError(f"the smaller net differs by {error:.2g}, so it was not written")
 
     spec = _resized(net.spec, arrays)
     _detach(spec, net)
     with staged(model) as draft:
         draft.write_text(text_format.MessageToString(spec), encoding="utf-8")
-        write_message(weights, _caffemodel(after, net.name))
+        save_all_phases(net, weights, loaded_from, arrays)
     widths = {
         layer.name: (_width(layer.spec), _width(after.layer_dict[layer.name].spec))
         for layer in before.core_layers
@@ -75,48 +75,36 @@ def shrink(net: Net, prefix: StrPath) -> ShrinkReport:
     return ShrinkReport(model, weights, widths, cutter.kept, error)
 
 
-def _run(net: Net, seed: int) -> Net:
+def _steps(net: Net, seed: int) -> Iterator[Node]:
+    """Runs the net on random input, and gives each layer when it has run."""
     random = np.random.default_rng(seed)
     for name in net.inputs:
         net.blobs[name].values.assign(random.random(net.blobs[name].shape, np.float32))
-    net.run_forward()
-    return net
+    for index, node in enumerate(net.nodes):
+        net.run_forward(index, index)
+        yield node
 
 
-def _test_layers(spec: pb.NetParameter) -> list[pb.LayerParameter]:
-    spec = pb.copy_of(spec)
-    spec.state.phase = pb.TEST
-    return active_layers(spec)
+def _run(net: Net) -> None:
+    for node in _steps(net, seed=0):
+        if not all(np.isfinite(top.values.read_on_host()).all() for top in node.top):
+            raise NetError(f"on random input, {node.layer} gives values that are not finite")
 
 
-def _unfrozen_norms(layers: list[pb.LayerParameter]) -> set[str]:
-    settings = {layer.name: layer.batch_norm_param for layer in layers if layer.type == "BatchNorm"}
-    return {
-        n for n, p in settings.items() if p.HasField("use_global_stats") and not p.use_global_stats
-    }
-
-
-def _pinned_blobs(net: Net, tested: list[pb.LayerParameter], outputs: list[str]) -> dict[str, str]:
-    """Besides the outputs, what losses read, and what the layers of other phases and stages do."""
-
-    def identity(spec: pb.LayerParameter) -> tuple[str, ...]:
-        return spec.name, spec.type, *spec.bottom
-
-    in_test = set(map(identity, tested))
-    followed = {
-        identity(spec)
-        for spec in active_layers(net.spec)
-        if not is_scorer(spec) and not any(spec.loss_weight)
-        # A constant is read after every layer in place, so each of those has to be there in TEST.
-        if identity(spec) in in_test or not is_in_place(spec, 0)
-    }
-    pinned = {
-        name: f"layer '{spec.name}' ({spec.type}) needs all its channels"
-        for spec in net.spec.layer
-        if identity(spec) not in followed and not (spec.type == "Dropout" and is_in_place(spec, 0))
-        for name in (*spec.bottom, *spec.top)
-    }
-    return pinned | {name: f"they are part of the output '{name}'" for name in outputs}
+def _difference(before: Net, after: Net, outputs: list[str]) -> float:
+    """Also at the last layers with weights, since a saturated Softmax would hide their errors."""
+    _run(after)  # Recurrent layers remember this pass, as those of `before` do.
+    # On fresh input, a unit that was wrongly taken for constant would show.
+    runs = zip(*(_steps(net, seed=1) for net in (before, after)), strict=True)
+    errors = [
+        relative_error(new.values.read_on_host(), old.values.read_on_host())
+        for nodes in runs
+        if nodes[0].layer.type in _SIZED_BY
+        for old, new in zip(*(node.top for node in nodes), strict=True)
+        if old.shape == new.shape
+    ]
+    errors += [relative_error(after.blobs[name].data, before.blobs[name].data) for name in outputs]
+    return max(errors)
 
 
 def _width(layer: pb.LayerParameter) -> int:
@@ -136,7 +124,7 @@ def _resized(spec: pb.NetParameter, arrays: dict[str, list[Array]]) -> pb.NetPar
 
 
 def _detach(spec: pb.NetParameter, net: Net) -> None:
-    """Makes the definition one that real Caffe reads, in any phase and from any folder."""
+    """Makes the definition one that real Caffe reads, in any phase and wherever it is put."""
     spec.ClearField("state")
     for layer in spec.layer:
         for param in layer.param:
@@ -144,14 +132,6 @@ def _detach(spec: pb.NetParameter, net: Net) -> None:
         for _, settings in layer.ListFields():
             for field in ("source", "mean_file"):
                 name = getattr(settings, field, "")
-                if name and net.defined_in and (net.defined_in.parent / name).exists():
-                    setattr(settings, field, str(locate(name, net.defined_in)))
-
-
-def _caffemodel(net: Net, name: str) -> pb.NetParameter:
-    stored = pb.NetParameter(name=name)
-    for layer in (layer for layer in net.core_layers if layer.blobs):
-        blobs = stored.layer.add(name=layer.name, type=layer.type).blobs
-        for blob in layer.blobs:
-            encode_array(blobs.add(), blob.data)
-    return stored
+                beside = (net.defined_in or Path()).parent / name
+                if not Path(name).exists() and beside.exists():
+                    setattr(settings, field, str(beside.absolute()))

@@ -22,7 +22,7 @@ from tests.export.support import (
 from tests.parity.cases import between, contrast, functions, layers, losses, recurrent, routing
 from tests.parity.cases import windows as sliding
 from tests.parity.families import Family
-from tests.support import assert_close, conv, inputs, layer
+from tests.support import assert_close, conv, inputs, layer, make_net
 
 SCORERS = (layers.softmax_with_loss, layers.euclidean_loss, layers.accuracy)
 FAMILIES = [
@@ -151,3 +151,15 @@ def test_a_deploy_net_may_ask_for_its_batchs_statistics():
     caffe.export_onnx(net, "net.onnx")
     assert net.params["y"][2].data == trained(inputs(x=(3, 2, 4, 4)) + norm).params["y"][2].data
     assert_file_matches(net, run(net))
+
+
+def test_a_batch_norms_own_phase_holds():
+    assert_exports_right(trained(inputs(x=(4, 3)) + layer("BatchNorm", "x", "y", "phase: TRAIN")))
+
+
+def test_a_constant_that_only_training_has():
+    settings = (
+        "include { phase: TRAIN } dummy_data_param { shape { dim: 2 } data_filler { value: 3 } }"
+    )
+    text = inputs(x=(2,)) + layer("DummyData", "", "c", settings) + layer("Eltwise", "x c", "y")
+    assert assert_exports_right(make_net(text)) == ["Add"]

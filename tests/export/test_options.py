@@ -154,3 +154,8 @@ def test_mtcnn_finds_its_scores_at_any_size(zoo):
         assert_file_matches(net, feed := run(net, {"data": "unit"}, data=(1, 3, *size)))
         (found,) = run_in_opencv("net.onnx", feed, ["prob1"])
         assert_close(found, net.blobs["prob1"].data, 1e-4)
+
+
+def test_preprocessing_goes_to_the_image():
+    net = trained(inputs(info=(1, 3), x=(1, 3, 4, 4)) + dense("info", "a", 2) + conv("x", "b", 2))
+    assert list(caffe.export_onnx(net, "net.onnx", mean=(1, 2, 3)).built_in) == ["x"]

@@ -1,11 +1,13 @@
 import json
 from pathlib import Path
 
+import pytest
+
 import pycaffe_lite as caffe
 from pycaffe_lite.cli.main import main
 from pycaffe_lite.sparsity.census import Counts
 from tests.parity.cases.solvers import NET, settings
-from tests.support import conv, dense, inputs, make_net, write, write_digits
+from tests.support import conv, dense, inputs, layer, make_net, write, write_digits
 
 
 def known_net():
@@ -48,3 +50,21 @@ def test_depthwise_multiply_adds():
     text = conv("x", "a", 2).replace('"Convolution"', '"DepthwiseConvolution"')
     net = make_net(inputs(x=(7, 2, 5, 5)) + text)
     assert caffe.measure_sparsity(net).total.multiply_adds == 2 * 9 * 9
+
+
+@pytest.mark.parametrize(
+    ("text", "weights", "multiply_adds"),
+    [
+        (inputs(rate=(), info=(1, 3), x=(8, 4)) + dense("x", "y", 3), 12, 12),
+        (inputs(x=(8, 4)) + layer("BN", "x", "y", "bn_param { frozen: true }"), 0, 0),
+        (
+            inputs(x=(10, 2, 4), go=(10, 2))
+            + layer("LSTM", "x go", "h", "recurrent_param { num_output: 3 }"),
+            4 * 3 * (4 + 3),
+            4 * 3 * (4 + 3) * 10,
+        ),
+    ],
+)
+def test_what_a_weight_and_a_sample_are(text, weights, multiply_adds):
+    total = caffe.measure_sparsity(make_net(text)).total
+    assert (total.weights, total.multiply_adds) == (weights, multiply_adds)

@@ -29,24 +29,13 @@ def test_the_statistics_are_those_of_the_batches(backend):
 
 def test_the_command():
     images, _ = write_digits(count=8)
-    make_net(NET).save("old")
-    assert (
-        main(
-            [
-                "recalibrate",
-                "-model",
-                "net.prototxt",
-                "-weights",
-                "old",
-                "-output",
-                "new",
-                "-iterations",
-                "2",
-            ]
-        )
-        == 0
-    )
-    mean, _ = make_net(NET, caffe.TEST, weights="new").layer_dict["normal"].statistics()
+    text = NET + conv("data", "tested", 2, settings="include { phase: TEST }")
+    (old := make_net(text, caffe.TEST)).save("old")
+    command = ["recalibrate", "--model=net.prototxt", "--weights=old", "--iterations=2"]
+    assert [main([*command, "--output", name]) for name in ("new", "new.H5")] == [0, 1]
+    new = make_net(text, caffe.TEST, weights="new")
+    np.testing.assert_array_equal(new.params["tested"][0].data, old.params["tested"][0].data)
+    mean, _ = new.layer_dict["normal"].statistics()
     assert_close(mean, images.mean(axis=(0, 2, 3)), 1e-6)
 
 

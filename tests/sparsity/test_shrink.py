@@ -199,3 +199,93 @@ def test_a_net_that_remembers():
 def test_a_prefix_needs_a_file_name(prefix):
     with pytest.raises(caffe.CaffeError, match="has no file name"):
         caffe.shrink(trained(IMAGE + dense("x", "y", 2)), prefix)
+
+
+TRAINED, TESTED = "include { phase: TRAIN }", "include { phase: TEST }"
+SHARED = 'param { name: "w" } param { name: "b" }'
+UNSCALED = "dropout_param { scale_train: false }"
+LEAKY = "relu_param { negative_slope: 0.5 }"
+
+
+@pytest.mark.parametrize("phase", ["TRAIN", "TEST"])
+@pytest.mark.parametrize(
+    ("between", "width"),
+    [
+        (conv("x", "only_tested", 2, settings=TESTED), 3),
+        (conv("x", "only_trained", 2, settings=TRAINED), 3),
+        (conv("x", "twin", 4, settings=SHARED + TESTED), 4),
+        (layer("ReLU", "a", "a", TRAINED) + layer("ReLU", "a", "a", LEAKY + TESTED), 4),
+        (layer("Dropout", "a", "a", UNSCALED + TRAINED), 4),
+        (layer("BatchNorm", "a", "a", "phase: TRAIN"), 4),
+        (
+            layer("BatchNorm", "a", "a", "batch_norm_param { use_global_stats: false }" + TRAINED)
+            + layer("BatchNorm", "a", "a", "param { lr_mult: 0 }" + TESTED),
+            3,
+        ),
+    ],
+)
+def test_either_phase_may_stand_for_both(phase, between, width):
+    text = IMAGE + conv("x", "a", 4, settings=SHARED) + between + dense("a", "y", 2)
+    tested, training = trained(text, a=[1]), make_net(text)
+    tested.params["a"][1].data[1] = -1
+    training.share_with(tested)
+    tested.save("tested")
+    training.save_hdf5("training")
+    files = ["--model=net.prototxt", "--weights=tested,training", "--output=small"]
+    assert main(["shrink", *files, "--phase", phase]) == 0
+
+    x = np.random.RandomState(1).standard_normal(tested.blobs["x"].shape)
+    for net in (tested, training):
+        small = caffe.Net("small.prototxt", net.phase)
+        small.copy_from("small.caffemodel", complete=True)
+        assert small.blobs["a"].channels == width
+        for name, expected in net.forward(x=x).items():
+            if net is tested or name != "y":
+                assert_close(small.forward(x=x)[name], expected, 1e-5)
+
+
+@pytest.mark.parametrize(
+    "reader",
+    [
+        layer("Pooling", "p", "g", "pooling_param { pool: AVE global_pooling: true }")
+        + dense("g", "y", 2),
+        conv("p", "y", 2, "kernel_size: 1"),
+    ],
+)
+def test_a_constant_that_depends_on_the_inputs_size_stays(reader):
+    text = inputs(x=(1, 1, 4, 4)) + conv("x", "a", 4)
+    text += layer("Pooling", "a", "p", "pooling_param { pool: AVE kernel_size: 3 pad: 1 }")
+    widths, kept = shrunk(trained(text + reader, a=[1]))
+    assert widths["a"] == 4
+    assert "meets padding" in kept["a"][1]
+
+
+def test_a_saturated_softmax_hides_no_wrong_cut(monkeypatch):
+    text = IMAGE + conv("x", "a", 4) + dense("a", "y", 2) + layer("Softmax", "y", "y")
+    net = trained(text, a=[1])
+    net.params["y"][1].data[0] = 50
+    net.params["a"][1].data[1] = 1
+    monkeypatch.setattr("pycaffe_lite.sparsity.cutting.Cutter._fold", lambda *_: None)
+    with pytest.raises(caffe.CaffeError, match="differs by"):
+        caffe.shrink(net, "small")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (layer("Log", "x", "l", "log_param { shift: -5 }") + dense("l", "y", 2), "not finite"),
+        (layer("ReLU", "x", "y"), "no Convolution or InnerProduct"),
+    ],
+)
+def test_a_net_that_cannot_be_compared_is_refused(text, message):
+    with pytest.raises(caffe.CaffeError, match=message):
+        caffe.shrink(trained(IMAGE + text), "small")
+    assert not list(Path().glob("small.*"))
+
+
+def test_data_beside_the_model_is_found_from_any_folder(monkeypatch):
+    write_digits("model/digits")
+    net = caffe.Net(write("model/net.prototxt", data() + dense("data", "y", 2)), caffe.TEST)
+    caffe.shrink(net, "out/small")
+    monkeypatch.chdir("out")
+    assert caffe.Net("small.prototxt", caffe.TEST).blobs["data"].shape == net.blobs["data"].shape

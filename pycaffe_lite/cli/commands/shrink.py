@@ -4,7 +4,6 @@ from argparse import ArgumentParser, Namespace
 
 from pycaffe_lite.cli import options
 from pycaffe_lite.cli.log import printable
-from pycaffe_lite.files import refuse_overwriting
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.sparsity import shrink
 
@@ -18,8 +17,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    refuse_overwriting(f"{args.output}.caffemodel", args.weights)
-    report = shrink(options.load_net(args, pb.PHASE_NAMES.index(args.phase)), args.output)
+    net = options.load_net(args, pb.PHASE_NAMES.index(args.phase))
+    report = shrink(net, args.output, args.weights)
     for name, (before, after) in report.widths.items():
         count, reason = report.kept.get(name, (0, ""))
         kept = f"; {count} dead kept, since {reason}" if count else ""

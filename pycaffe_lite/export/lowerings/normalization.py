@@ -12,6 +12,9 @@ from pycaffe_lite.export.registry import lowers
 from pycaffe_lite.layers.contrast import LRN, MVN
 from pycaffe_lite.layers.normalization import BatchNorm, Bias, Broadcast, Scale
 
+# A constant channel becomes 0 but for rounding, where any other gets values near 1.
+_STANDARD_UNIT = 1
+
 
 def doubles(blob: Blob) -> NDArray[np.float64]:
     return np.asarray(blob.values.read_on_host(), np.float64)
@@ -38,7 +41,9 @@ def batch_norm(g: Graph, layer: BatchNorm, x: Value) -> Value:
     """Frozen, unless a deploy net sets `use_global_stats: false`."""
     if not layer.frozen:
         centered, spread = _moments(g, x, [0, *range(2, len(x.shape))])
-        return g.op("Div", centered, g.op("Sqrt", g.op("Add", spread, g.floats(layer.eps, "eps"))))
+        y = g.op("Div", centered, g.op("Sqrt", g.op("Add", spread, g.floats(layer.eps, "eps"))))
+        y.unit = _STANDARD_UNIT
+        return y
     mean_sum, variance_sum, weight = map(doubles, layer.blobs[:3])
     if weight[0] == 0:
         raise ExportError("it has never seen data, so it has no statistics to freeze")
@@ -98,4 +103,5 @@ def mvn(g: Graph, layer: MVN, x: Value) -> Value:
     y, variance = _moments(g, padded, list(range(layer.axis, max(4, axes))))
     if layer.divides:
         y = g.op("Div", y, g.op("Add", g.op("Sqrt", variance), g.floats(layer.eps, "eps")))
+        y.unit = _STANDARD_UNIT
     return g.reshape(y, [0] * axes) if axes < 4 and layer.spec.top == layer.spec.bottom else y

@@ -160,7 +160,7 @@ def routing(s, r, x):
         ("Im2col", x, settings("convolution", kernel_size=2, stride=2), 1),
     ]
     if not s.plain:
-        choices.append(("Crop", f"{r.choice(list(s.shapes))} {x}", "", 1))
+        choices.append(("Crop", f"{r.choice(list(s.shapes))} {x}", settings("crop", axis=2), 1))
     kind, bottoms, text, tops = r.choice(choices)
     s.add(kind, bottoms, text, tops=tops)
 

@@ -1,11 +1,11 @@
 """Random valid nets."""
 
 from contextlib import suppress
-from math import prod
 
 from google.protobuf import text_format
 
 from pycaffe_lite.errors import NetError
+from pycaffe_lite.layers.convolution import Convolution, Im2col
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.deploy import on_inputs
 from pycaffe_lite.schema import messages as pb
@@ -18,8 +18,9 @@ MOST_VALUES = 2500
 class Sketch:
     """A net under construction. A `plain` one keeps to what Caffe 1.0 computes rightly."""
 
-    def __init__(self, r, plain):
-        self.plain, self.phase = plain, r.choice([pb.TRAIN, pb.TEST])
+    def __init__(self, r, plain, deployed):
+        self.plain, self.deployed = plain, deployed
+        self.phase = pb.TEST if deployed else r.choice([pb.TRAIN, pb.TEST])
         size = r.randint(2, 3), r.choice([1, 2, 3, 3, 4, 6, 17]), r.randint(3, 9), r.randint(3, 9)
         # Unforced, Caffe still computes gradients below a BatchNorm that nothing needs.
         forced = plain or r.random() < 0.7
@@ -44,11 +45,11 @@ class Sketch:
         self.lines.append(layer(kind, bottoms, " ".join(names), settings, name))
         text_format.Merge(self.lines[-1], self.spec)
         given = {bottom: self.shapes[bottom] for bottom in bottoms.split()}
-        blobs = on_inputs("", given, self.spec.layer[-1:], None).blobs
-        self.shapes |= {top: blobs[top].shape for top in names}
+        net = on_inputs("", given, self.spec.layer[-1:], None)
+        self.shapes |= {top: net.blobs[top].shape for top in names}
         self.unread = [blob for blob in self.unread if blob not in bottoms.split()] + names
-        if any(not 0 < prod(self.shapes[top]) <= MOST_VALUES for top in names):
-            raise NetError("too large to be quick")
+        if not self._suits(net):
+            raise NetError("it is empty, too large to be quick, or smaller than a window")
         return names[-1]
 
     def attempt(self, block, r):
@@ -70,13 +71,26 @@ class Sketch:
             with suppress(NetError):
                 net.blobs["x"].reshape(batch, channels, *sides)
                 net.reshape()
-                return net.blobs["x"].shape
+                if self._suits(net, most=10 * MOST_VALUES):
+                    return net.blobs["x"].shape
         return self.shapes["x"]
 
+    def _suits(self, net, most=MOST_VALUES):
+        """Export and shrink make no promise for an input that is smaller than a filter."""
+        for node in net.nodes if self.deployed else ():
+            if isinstance(node.layer, Convolution | Im2col):
+                win, size = node.layer.window, node.bottom[0].shape[2:]
+                if any(n + 2 * p < e for n, p, e in zip(size, win.pad, win.extent, strict=True)):
+                    return False
+        tops = (top for node in net.nodes[1:] for top in node.top)
+        return all(0 < top.count <= max(most, net.blobs[net.inputs[0]].count) for top in tops)
 
-def random_net(r, plain=False, losses=True):
-    sketch, blocks = Sketch(r, plain), BLOCKS if plain else BLOCKS + FORK_BLOCKS
+
+def random_net(r, plain=False, deployed=False, blocks=()):
+    """A `deployed` one is in TEST, and has no losses."""
+    sketch = Sketch(r, plain, deployed)
+    blocks = blocks or (BLOCKS if plain else BLOCKS + FORK_BLOCKS)
     for _ in range(r.randint(1, 6)):
         any(sketch.attempt(r.choice(blocks), r) for _ in range(5))
-    head(sketch, r, losses)
+    head(sketch, r, losses=not deployed)
     return sketch

@@ -15,18 +15,13 @@ from pycaffe_lite.backends.reference import Backend
 from tests.properties.nets import random_net
 from tests.properties.probes import play
 from tests.properties.scripts import random_script
-from tests.properties.support import solver_of
+from tests.properties.support import magnitude, solver_of
 
 TOLERANCE = 2e-5
 """Relative to `magnitude`."""
 _LARGEST = 100
 """Beyond it, what later layers cancel or saturate would leave too much of the rounding."""
 _NETS, _SEEDS = 20, 8
-
-
-def magnitude(values):
-    """Values start near 1, so smaller ones may be what is left when those cancel."""
-    return max(1, np.abs(values).max(initial=0))
 
 
 class Oracle:

@@ -18,7 +18,10 @@ def random_script(sketch, r):
         elif not remaining or r.random() < 0.6:
             script += writer.backward()
     places = [*net.blobs, *_parameters(net)]
-    return script + [("read", place, part) for place in places for part in ("data", "diff")]
+    script += [("read", place, part) for place in places for part in ("data", "diff")]
+    # In Caffe these share their bottom's memory, which a layer in place before them overwrites.
+    views = [name for name in net.blobs if sketch.plain and name.startswith(("reshape", "flatten"))]
+    return [step for step in script if step not in [("read", name, "diff") for name in views]]
 
 
 def _parameters(net):

@@ -1,7 +1,6 @@
 """What all the property tests need."""
 
 import os
-import random
 from math import sqrt
 
 import numpy as np
@@ -14,16 +13,14 @@ from pycaffe_lite.solver.solver import Solver
 SOLVER = {"base_lr": 0.002, "momentum": 0.5, "lr_policy": "fixed"}
 
 
-def streams(count):
-    """The same ones on each run. PROPERTY_EFFORT multiplies their number."""
-    return map(random.Random, range(count * int(os.environ.get("PROPERTY_EFFORT", "1"))))
+def seeds(count):
+    """PROPERTY_EFFORT multiplies their number."""
+    return range(count * int(os.environ.get("PROPERTY_EFFORT", "1")))
 
 
 def seeded(count):
     """Runs a test that many times, each with its own random stream `r`."""
-    return pytest.mark.parametrize(
-        "r", [pytest.param(r, id=str(n)) for n, r in enumerate(streams(count))]
-    )
+    return pytest.mark.parametrize("r", seeds(count), indirect=True)
 
 
 def trained(sketch):
@@ -48,3 +45,26 @@ def _with_weights(net):
             values = generator.standard_normal(shape) / sqrt(before * after)
         parameter.blob.values.assign(np.asarray(values, np.float32))
     return net
+
+
+def outputs_of(net, x):
+    net.blobs["x"].reshape(*x.shape)
+    return {name: values.copy() for name, values in net.forward(x=x).items()}
+
+
+def noise(r, shape):
+    return np.random.default_rng(r.randrange(1000)).standard_normal(shape, np.float32)
+
+
+def magnitude(values):
+    """Values start near 1, so smaller ones may be what is left when those cancel."""
+    return max(1, np.abs(values).max(initial=0))
+
+
+def assert_same_outputs(found, expected, sketch):
+    """To the 1e-4 that export and shrink promise."""
+    assert found.keys() == expected.keys(), sketch
+    for name, values in expected.items():
+        assert found[name].shape == values.shape, f"{name} in {sketch}"
+        error = np.abs(found[name] - values).max() / magnitude(values)
+        assert error <= 1e-4, f"{name} is off by {error:.2g} in {sketch}"

@@ -1,5 +1,7 @@
 """Every backend gives every blob, gradient and parameter gradient, whatever Python does between."""
 
+from random import Random
+
 import pycaffe_lite as caffe
 from pycaffe_lite import backends
 from pycaffe_lite.backends.reference import Backend
@@ -7,7 +9,7 @@ from pycaffe_lite.schema import messages as pb
 from tests import strict_device
 from tests.properties.oracle import Oracle
 from tests.properties.probes import play, play_files
-from tests.properties.support import SOLVER, seeded, solver_of, streams, trained
+from tests.properties.support import SOLVER, seeded, seeds, solver_of, trained
 from tests.support import write
 
 
@@ -26,7 +28,7 @@ def test_the_backends_agree(r):
 
 
 def test_real_caffe_agrees(real_caffe):
-    oracles, cases = [Oracle(r, plain=True) for r in streams(15)], []
+    oracles, cases = [Oracle(Random(seed), plain=True) for seed in seeds(15)], []
     for number, oracle in enumerate(oracles):
         files = {"solver": f"{number}.prototxt", "weights": f"{number}.caffemodel"}
         solver = pb.SolverParameter(net_param=oracle.sketch.spec, solver_mode="CPU", **SOLVER)

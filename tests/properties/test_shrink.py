@@ -1,0 +1,46 @@
+"""`shrink` keeps the function of a random net in which random units have died."""
+
+import re
+
+import numpy as np
+
+import pycaffe_lite as caffe
+from tests.properties import blocks
+from tests.properties.nets import random_net
+from tests.properties.support import assert_same_outputs, noise, outputs_of, seeded, trained
+
+# More of the layers that a cut can be carried through.
+BLOCKS = blocks.BLOCKS + blocks.FORK_BLOCKS + [blocks.inception, blocks.pooling] * 3
+
+
+def pruned(sketch, seed):
+    """Zeros filters and rows, the weights that read a channel, and scales."""
+    net, random = trained(sketch), np.random.default_rng(seed)
+    for parameter in net.parameters:
+        kind, w = parameter.owner.type, parameter.blob.data
+        if kind == "Scale" or (kind in ("Convolution", "InnerProduct") and w.ndim == 1):
+            w *= random.random(w.shape) < 0.7
+        elif kind in ("Convolution", "InnerProduct"):
+            w[random.random(len(w)) < 0.3] = 0
+            w[:, random.random(w.shape[1]) < 0.2] = 0
+    return net
+
+
+@seeded(80)
+def test_a_shrunk_net_computes_the_same(r):
+    sketch, seed = random_net(r, deployed=True, blocks=BLOCKS), r.randrange(1000)
+    for name in list(sketch.unread):  # An output keeps its channels, so each gets a reader.
+        sketch.attempt(lambda s, r, _, x=name: blocks.linear_run(s, r, x), r)
+    if not re.search('"(Convolution|InnerProduct)"', sketch.text):
+        blocks.dense_run(sketch, r, sketch.unread[0])
+    report = caffe.shrink(pruned(sketch, seed), "small")
+    for shape in (sketch.shapes["x"], sketch.other_input_shape(r)):
+        small, x = caffe.Net("small.prototxt", caffe.TEST), 3 * noise(r, shape)
+        small.copy_from("small.caffemodel", complete=True)
+        expected = outputs_of(pruned(sketch, seed), x)
+        assert_same_outputs(outputs_of(small, x), expected, f"{sketch}at {shape}")
+
+    # A dead unit that is still there must have its reason.
+    for name, counts in caffe.measure_sparsity(small).layers.items():
+        if name in report.widths:
+            assert counts.dead_units <= report.kept.get(name, [0])[0], f"{name} in {sketch}"

@@ -88,6 +88,8 @@ def _ending_together(ranks: "MpiRanks") -> Iterator[None]:
                 pass
             raise
         failed = ranks.fail()
+        if isinstance(error, SystemExit):  # The launcher would merge its status with another.
+            raise
         if ranks.rank != failed[0]:
             raise OtherRankFailed(1) from None
         if len(failed) == ranks.count:

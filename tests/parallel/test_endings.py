@@ -84,6 +84,10 @@ def test_a_mistake_that_all_ranks_meet_is_told_once():
     assert re.fullmatch("pycaffe-lite: error: solver: cannot find 'net'.*\n", log)
 
 
+def test_bad_usage_keeps_its_status():
+    assert run(mpiexec(2, *TRAIN, "--no_such_flag"))[0] == 2
+
+
 def fail_while_rank_0_is_busy():
     from pycaffe_lite.parallel import mpi
 

@@ -19,7 +19,7 @@ ONE_OR_TWO = range(1, 3)
 
 
 class Layer:
-    """A net calls `setup` and `fill_params` once, then `reshape` before each `forward`.
+    """A net calls `setup` and `fill_params` once, then `reshape` whenever shapes have changed.
 
     `backward` adds to its parameters' gradients and overwrites those of its bottoms. A layer
     raises NetError for what it cannot do; the net adds the layer's name to the message.
@@ -37,6 +37,8 @@ class Layer:
     """`backward` needs the top's values, so the net saves them from later in-place layers."""
     has_fixed_shapes = True
     """False if `forward` may reshape its tops, so that `backward` has to check them itself."""
+    reshape_reads_values = False
+    """True if `reshape` depends on more than shapes, and so must run before each `forward`."""
 
     def __init__(self, spec: pb.LayerParameter, defined_in: Path | None = None) -> None:
         self.spec = spec

@@ -100,6 +100,9 @@ class Buffer:
             return self.read()
         return channels_last_view(self.storage.flat(self.count, keep=True, dirty=False), self.shape)
 
+    def update_any(self) -> Array:
+        return self.write_any(like=self.read_any())
+
     def write_any(self, like: Array | None = None) -> Array:
         """In the memory order of `like` or, without one, in that which the backend prefers."""
         view, shape = self.write(), self.shape

@@ -5,6 +5,7 @@ from math import prod
 from typing import Any
 
 from pycaffe_lite.backends.arrays import Array
+from pycaffe_lite.backends.reference.normalization import Tail
 from pycaffe_lite.core.blob import Blob, Blobs
 from pycaffe_lite.core.layer import ONE_OR_TWO, Layer, register
 from pycaffe_lite.core.storage import Buffer
@@ -48,36 +49,33 @@ class BatchNorm(Layer):
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         x = bottom[0].values.read_any()
-        y = top[0].values.write_any(like=x)
-        if self.frozen:
-            mean, variance = self.statistics()
-            self.ops.channel_affine(x, y, shift=-mean)
-        else:
-            samples = x.size // self.channels
-            mean = self.ops.channel_sums(x) / samples
-            self.ops.channel_affine(x, y, shift=-mean)
-            variance = self.ops.channel_sums(y, times=y) / samples
-            unbiased = variance * (samples / max(1, samples - 1))
-            news = ((self.mean_sum, mean), (self.variance_sum, unbiased), (self.total_weight, 1))
-            for blob, new in news:
-                total = blob.values.update()
-                total[...] = self.fraction * total + new
-        self.inverse_std.values.write()[...] = 1 / self.xp.sqrt(variance + self.eps)
-        self.ops.channel_affine(y, y, scale=self.inverse_std.values.read())
+        self.normalize(x, top[0].values.write_any(like=x))
 
     def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
-        """dx = (dy − mean(dy) − y · mean(dy · y)) / std; the means drop out when frozen."""
-        dy, inverse_std = top[0].grads.read_any(), self.inverse_std.values.read()
-        dx = bottom[0].grads.write_any(like=dy)
-        if self.frozen:
-            self.ops.channel_affine(dy, dx, scale=inverse_std)
-            return
-        y = top[0].values.read_any()
-        per_sample = inverse_std / (y.size // self.channels)
-        along_y = self.ops.channel_sums(dy, times=y) * per_sample
-        offset = self.ops.channel_sums(dy) * per_sample
-        self.ops.channel_affine(dy, dx, scale=inverse_std, shift=-offset)
-        self.ops.channel_affine(y, dx, scale=-along_y, add=True)
+        dy, y = top[0].grads.read_any(), top[0].values.read_any()
+        self.normalize_grad(dy, bottom[0].grads.write_any(like=dy), y)
+
+    def normalize(self, x: Array, y: Array, tail: Tail | None = None) -> None:
+        mean, variance = self.statistics() if self.frozen else self._learn_statistics(x)
+        inverse_std = self.inverse_std.values.write()
+        inverse_std[...] = 1 / self.xp.sqrt(variance + self.eps)
+        self.ops.normalize(x, y, mean, inverse_std, tail)
+
+    def normalize_grad(
+        self, dy: Array, dx: Array, y: Array, tail: Tail | None = None
+    ) -> tuple[Array, Array]:
+        return self.ops.normalize_grad(dy, dx, y, self.inverse_std.values.read(), self.frozen, tail)
+
+    def _learn_statistics(self, x: Array) -> tuple[Array, Array]:
+        """The batch's mean and variance."""
+        mean, variance = self.ops.channel_moments(x)
+        samples = x.size // self.channels
+        unbiased = variance * (samples / max(1, samples - 1))
+        news = ((self.mean_sum, mean), (self.variance_sum, unbiased), (self.total_weight, 1))
+        for blob, new in news:
+            total = blob.values.update()
+            total[...] = self.fraction * total + new
+        return mean, variance
 
 
 class Broadcast(Layer):

@@ -36,6 +36,7 @@ class Filter(Selection):
     """Keeps the samples for which the last bottom is not 0, so the batch size varies."""
 
     num_bottoms, num_tops = ONE_OR_MORE[1:], ONE_OR_MORE
+    reshape_reads_values = True
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         if len(top) != len(bottom) - 1:

@@ -24,23 +24,25 @@ class Node:
         self.in_place = [i for i, (x, y) in enumerate(zip(bottom, top, strict=False)) if x is y]
         self.blocked: list[Blob] = []
         """In-place blobs whose gradient must not get past this layer."""
-        self._hidden: list[int] = []
-        self._backward_top = list(top)
+        self.hidden: list[int] = []
+        """The bottoms that are hidden blobs."""
+        self.backward_top = list(top)
+        """The tops, with the values that this layer left in them."""
         self._keepers: list[tuple[Node, int]] = []
         """The layers in place after this one, with the bottom where each saves a top for it."""
         self._losses = [(blob, w) for blob, w in zip(top, loss_weights, strict=True) if w]
         self._weighted_shapes: list[Shape] = []
         self._param_shapes: list[Shape] | None = None
-        self._shapes: list[Shape] = []
+        self._shapes: list[Shape] | None = None
 
     def overwrite(self, index: int, writer: "Node", writer_index: int) -> None:
         """Arranges for this layer to work in place on a top of `writer`."""
         writer.layer.overwritten_tops.add(writer_index)
         self.layer.overwritten_tops.add(index)
         if writer.layer.backward_reads_top or not self.layer.works_in_place:
-            self._hidden.append(index)
+            self.hidden.append(index)
             self.bottom[index] = Blob(self.top[index].shape)
-            writer._backward_top[writer_index] = Blob.joining(self.bottom[index], self.top[index])
+            writer.backward_top[writer_index] = Blob.joining(self.bottom[index], self.top[index])
         if writer.layer.backward_reads_top:
             writer._keepers.append((self, index))
 
@@ -72,7 +74,7 @@ class Node:
         """Returns this layer's share of the loss."""
         try:
             self._reshape()
-            for i in self._hidden:
+            for i in self.hidden:
                 self.bottom[i].values.take(self.top[i].values)
             self.layer.forward(self.bottom, self.top)
         except CaffeError as error:
@@ -84,28 +86,39 @@ class Node:
 
     def backward(self) -> None:
         if self.needs_backward:
+            self.check_shapes()
             try:
-                shapes = _shapes(self.bottom, self.top, self.layer.blobs)
-                if shapes != self._shapes and self.layer.has_fixed_shapes:
-                    raise NetError("a blob has changed shape, so run forward before backward")
-                self.layer.backward(self._backward_top, self.propagate_down, self.bottom)
+                self.layer.backward(self.backward_top, self.propagate_down, self.bottom)
             except CaffeError as error:
                 raise located(error, self.layer) from None
-            for i in self._hidden:
+            for i in self.hidden:
                 if self.propagate_down[i]:
                     self.top[i].grads.take(self.bottom[i].grads)
         for blob in self.blocked:
             blob.grads.write().fill(0)
 
+    def check_shapes(self) -> None:
+        if self.layer.has_fixed_shapes and not self._is_settled():
+            error = NetError("a blob has changed shape, so run forward before backward")
+            raise located(error, self.layer)
+
+    def _is_settled(self) -> bool:
+        return [
+            b.values.shape for b in (*self.bottom, *self.top, *self.layer.blobs)
+        ] == self._shapes
+
     def _reshape(self) -> None:
         """Kernels check no bounds: they rely on the shapes that are settled here."""
+        if not self.layer.reshape_reads_values and self._is_settled():
+            return
+        self._shapes = None
         found = _shapes(self.layer.blobs)
         if found != self._param_shapes and self._param_shapes is not None:
             raise NetError(f"its blobs have shapes {found}, but it needs {self._param_shapes}")
-        for i in self._hidden:
+        for i in self.hidden:
             self.bottom[i].reshape(*self.top[i].shape)
         self.layer.reshape(self.bottom, self.top)
-        for i in self._hidden:
+        for i in self.hidden:
             before, after = self.bottom[i].shape, self.top[i].shape
             if before != after:
                 raise NetError(f"it cannot work in place, since it turns {before} into {after}")

@@ -7,6 +7,7 @@ import numpy as np
 from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.errors import NetError
 from pycaffe_lite.net import debug, memory
+from pycaffe_lite.net.fusion import Step, fused
 from pycaffe_lite.net.node import Node
 from pycaffe_lite.net.parameters import Parameter
 
@@ -24,26 +25,35 @@ class Passes:
         self.debug_listeners: list[Callable[[debug.Reading], None]] = []
         """Under `debug_info`, they hear how large the values and gradients of each layer are."""
         self._callbacks: list[tuple[str, Callback]] = []
+        self._whole = fused(nodes)
         self._fits_in_memory = False
 
     def run_forward(self, first: int = 0, last: int | None = None) -> float:
         """Runs layers by position, and returns their loss."""
-        if not self._fits_in_memory and last in (None, len(self.nodes) - 1) and not first:
+        loss, span = 0.0, self._between(first, last)
+        if not self._fits_in_memory and len(span) == len(self.nodes):
             self.require_memory(backward=False)
-        loss, watched = 0.0, self.debug_info or self._callbacks
         with np.errstate(all="ignore"):  # NaN and ∞ flow on as values; a solver stops at them.
-            for node in (span := self.nodes[first : None if last is None else last + 1]):
-                loss += self._watched_forward(node) if watched else node.forward()
+            if self.debug_info or self._callbacks:
+                for node in span:
+                    loss += self._watched_forward(node)
+            else:
+                for step in self._steps(span):
+                    loss += step.forward()
         if last is not None and last + 1 < len(self.nodes):
             for node in span:
                 node.keep_tops(ran=span)
         return float(loss)
 
     def run_backward(self, first: int = 0, last: int | None = None) -> None:
-        run = self._watched_backward if self.debug_info or self._callbacks else Node.backward
+        span = self._between(first, last)
         with np.errstate(all="ignore"):
-            for node in reversed(self.nodes[first : None if last is None else last + 1]):
-                run(node)
+            if self.debug_info or self._callbacks:
+                for node in reversed(span):
+                    self._watched_backward(node)
+            else:
+                for step in reversed(self._steps(span)):
+                    step.backward()
             if self.debug_info:
                 self._tell([debug.parameter_norms(self.parameters)])
 
@@ -73,6 +83,12 @@ class Passes:
 
     def after_backward(self, callback: Callback) -> None:
         self._callbacks.append(("after_backward", callback))
+
+    def _between(self, first: int, last: int | None) -> list[Node]:
+        return self.nodes[first : None if last is None else last + 1]
+
+    def _steps(self, span: list[Node]) -> list[Step]:
+        return self._whole if len(span) == len(self.nodes) else fused(span)
 
     def _watched_forward(self, node: Node) -> float:
         self._call("before_forward", node)

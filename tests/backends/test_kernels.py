@@ -14,6 +14,7 @@ import pytest
 
 from pycaffe_lite import backends
 from pycaffe_lite.backends.arrays import channels_last_view
+from pycaffe_lite.backends.reference.normalization import Tail
 from pycaffe_lite.backends.threads import set_num_threads
 from pycaffe_lite.backends.update_step import UpdateStep
 from pycaffe_lite.backends.window import Window
@@ -146,6 +147,27 @@ def test_channels_and_activations(seed):
         assert_close(y, sum(c * term for c, term in zip(coeffs, terms, strict=True)), 1e-6)
     compare("relu", x, y, r.choice([0.0, 0.1]))
     compare("relu_grad", x, y, z, r.choice([0.0, -0.3]))
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_normalization(in_place, seed):
+    r = random.Random(seed)
+    shape = (r.randint(4, 40), r.choice(AWKWARD), *[r.randint(1, 9)] * r.randint(0, 2))
+    x, dy, other = (tensor(r, *shape) for _ in range(3))
+    x += 3
+    compare("channel_moments", x)
+    mean, inverse_std, scale, shift = (tensor(r, shape[1], any_order=False) for _ in range(4))
+    settings = (scale, r.choice([None, shift]), r.choice([None, 0.0, 0.1]))
+    has_tail, frozen, outcomes = r.random() < 0.8, r.random() < 0.3, []
+    for ops in (TUNED, REFERENCE):
+        source, grad, unit, y, dx = (a.copy("K") for a in (x, dy, other, other, other))
+        y, dx = (source, grad) if in_place else (y, dx)
+        tail = Tail(y, *settings) if has_tail else None
+        ops.normalize(source, unit, mean, inverse_std, tail)
+        sums = ops.normalize_grad(grad, dx, unit, inverse_std, frozen, tail)
+        outcomes.append([source, grad, unit, y, dx, *sums])
+    for found, expected in zip(*outcomes, strict=True):
+        assert_close(found, expected, 1e-5)
 
 
 @pytest.mark.parametrize("rule", RULES)

@@ -4,6 +4,7 @@ from pycaffe_lite.backends.cpu.activations import TunedActivations
 from pycaffe_lite.backends.cpu.channels import TunedChannels
 from pycaffe_lite.backends.cpu.convolution import TunedConvolution
 from pycaffe_lite.backends.cpu.copying import TunedCopying
+from pycaffe_lite.backends.cpu.normalization import TunedNormalization
 from pycaffe_lite.backends.cpu.pooling import TunedPooling
 from pycaffe_lite.backends.cpu.products import TunedProducts
 from pycaffe_lite.backends.cpu.update import TunedUpdate
@@ -15,6 +16,7 @@ class TunedBackend(
     TunedConvolution,
     TunedPooling,
     TunedChannels,
+    TunedNormalization,
     TunedActivations,
     TunedUpdate,
 ):

@@ -1,8 +1,10 @@
 """Elementwise kernels, for arrays that share one layout."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from pycaffe_lite.backends.arrays import Array
+from pycaffe_lite.backends.cpu.jit import inlined
 from pycaffe_lite.backends.cpu.simd import LANES, load, store, where_greater
 from pycaffe_lite.backends.cpu.team import parallel, parts_for, vector_share
 from pycaffe_lite.backends.cpu.workspace import ABSENT, flat
@@ -37,10 +39,15 @@ def _add_scaled(part: int, parts: int, a: Array, p: float, b: Array, q: float, y
         store(y, at, end - at, value + q * load(b, at, end - at) if len(b) else value)
 
 
+@inlined
+def gated(gate: Any, value: Any, slope: float) -> Any:
+    """`value` where `gate` is positive, else `slope` times it."""
+    return where_greater(gate, 0, value, value * slope + 0)  # Adding 0 turns −0 into 0.
+
+
 @parallel
 def _gate(part: int, parts: int, gate: Array, source: Array, target: Array, slope: float) -> None:
     start, end = vector_share(len(gate), part, parts)
     for at in range(start, end, LANES):
-        value = load(source, at, end - at)
-        leak = value * slope + 0  # Adding 0 turns −0 into 0.
-        store(target, at, end - at, where_greater(load(gate, at, end - at), 0, value, leak))
+        lanes = end - at
+        store(target, at, lanes, gated(load(gate, at, lanes), load(source, at, lanes), slope))

@@ -2,25 +2,30 @@
 
 import numpy as np
 
-from pycaffe_lite.backends.arrays import Array, is_channels_last
-from pycaffe_lite.backends.cpu.simd import LANES, load, store, zeros
+from pycaffe_lite.backends.arrays import Array
+from pycaffe_lite.backends.cpu.jit import inlined
+from pycaffe_lite.backends.cpu.loops import all_channels_last
+from pycaffe_lite.backends.cpu.simd import LANES, load, multiply_add, store, zeros
 from pycaffe_lite.backends.cpu.team import parallel, parts_for, share
-from pycaffe_lite.backends.cpu.workspace import ABSENT, flat, scratch
+from pycaffe_lite.backends.cpu.workspace import ABSENT, flat, or_absent, scratch
 from pycaffe_lite.backends.reference import Backend
 
-# Sums run in float32 over this many positions; those partial sums are added in float64.
-_BLOCK = 128
+# A sum stays in a register for a strip of positions, and in float32 for a block of them.
+STRIP, _BLOCK = 16, 256
 
 
 class TunedChannels(Backend):
     def channel_sums(self, x: Array, times: Array | None = None) -> Array:
-        if not (x.size and is_channels_last(x) and (times is None or is_channels_last(times))):
+        if not all_channels_last(x, times):
             return super().channel_sums(x, times)
-        channels = x.shape[1]
-        blocks = -(-x.size // (channels * _BLOCK))
-        sums = scratch("sums", blocks * channels)
-        _block_sums(parts_for(x.size), flat(x), _or_absent(times), sums, channels)
-        return sums.reshape(blocks, channels).sum(axis=0, dtype=np.float64).astype(np.float32)
+        return _sums(x, or_absent(times), ABSENT)
+
+    def channel_moments(self, x: Array) -> tuple[Array, Array]:
+        if not all_channels_last(x):
+            return super().channel_moments(x)
+        samples = x.size // x.shape[1]
+        mean = _sums(x, ABSENT, ABSENT) / samples
+        return mean, _sums(x, ABSENT, mean) / samples
 
     def channel_affine(
         self,
@@ -31,27 +36,57 @@ class TunedChannels(Backend):
         shift: Array | None = None,
         add: bool = False,
     ) -> None:
-        if x.size and is_channels_last(x) and is_channels_last(y):
-            terms = (_or_absent(scale), _or_absent(shift), add)
+        if all_channels_last(x, y):
+            terms = (or_absent(scale), or_absent(shift), add)
             _affine(parts_for(x.size), flat(x), flat(y), *terms, x.shape[1])
         else:
             super().channel_affine(x, y, scale=scale, shift=shift, add=add)
 
 
-def _or_absent(array: Array | None) -> Array:
-    return ABSENT if array is None else flat(array)
+def block_sums(x: Array, kinds: int = 1) -> Array:
+    """Room for sums over x: (blocks, kinds, channels)."""
+    channels = x.shape[1]
+    blocks = -(-x.size // (channels * _BLOCK))
+    return scratch("sums", blocks * kinds * channels).reshape(blocks, kinds, channels)
+
+
+def total(sums: Array) -> Array:
+    return np.add.reduce(sums, dtype=np.float64).astype(np.float32)
+
+
+def _sums(x: Array, times: Array, centre: Array) -> Array:
+    sums = block_sums(x)
+    _sum_blocks(parts_for(x.size), flat(x), times, centre, sums)
+    return total(sums)[0]
+
+
+@inlined
+def strips(block: int, channels: int, size: int) -> range:
+    """Where each strip of a block starts."""
+    return range(
+        block * _BLOCK * channels, min((block + 1) * _BLOCK * channels, size), STRIP * channels
+    )
 
 
 @parallel
-def _block_sums(part: int, parts: int, x: Array, times: Array, sums: Array, channels: int) -> None:
-    span = _BLOCK * channels
-    for block in range(*share(len(sums) // channels, part, parts)):
-        for c in range(0, channels, LANES):
-            total = zeros(1)
-            for at in range(block * span + c, min((block + 1) * span, len(x)), channels):
-                term = load(x, at, channels - c)
-                total += term * load(times, at, channels - c) if len(times) else term
-            store(sums, block * channels + c, channels - c, total)
+def _sum_blocks(part: int, parts: int, x: Array, times: Array, centre: Array, sums: Array) -> None:
+    """Sums of x, of x · times, or of (x − centre)²."""
+    blocks, _, channels = sums.shape
+    for block in range(*share(blocks, part, parts)):
+        for strip, start in enumerate(strips(block, channels, len(x))):
+            for c in range(0, channels, LANES):
+                lanes, running = channels - c, zeros(1)
+                middle = load(centre, c, lanes) if len(centre) else running
+                for at in range(start + c, min(start + STRIP * channels, len(x)), channels):
+                    term = load(x, at, lanes)
+                    if len(centre):
+                        running = multiply_add(term - middle, term - middle, running)
+                    elif len(times):
+                        running = multiply_add(term, load(times, at, lanes), running)
+                    else:
+                        running += term
+                at = block * channels + c
+                store(sums, at, lanes, running + load(sums, at, lanes) if strip else running)
 
 
 @parallel

@@ -37,6 +37,20 @@ def is_dense(array: Layout) -> bool:
     return all(step == prod(size for _, size in walk[:i]) for i, (step, _) in enumerate(walk))
 
 
+def all_channels_last(*arrays: Array | None) -> bool:
+    """Whether those that are given have elements, and have them channels-last."""
+    return all(array is None or _is_channels_last(array.shape, array.strides) for array in arrays)
+
+
+@lru_cache(CACHED_PLANS)
+def _is_channels_last(shape: Shape, strides: Shape) -> bool:
+    if len(shape) < 2 or not prod(shape):
+        return False
+    images, channels, *space = loops((shape, strides))
+    walk = [(size, step) for size, step in (images, *space, channels) if size > 1]
+    return all(step == count(walk[i + 1 :]) for i, (_, step) in enumerate(walk))
+
+
 def offsets(walk: Loops) -> Array:
     table = np.zeros(1, np.int64)
     for size, step in walk:

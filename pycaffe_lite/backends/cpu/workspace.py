@@ -5,10 +5,7 @@ import threading
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pycaffe_lite.backends.arrays import (
-    Array,
-    aligned_zeros,
-)
+from pycaffe_lite.backends.arrays import Array, aligned_zeros
 
 ABSENT = np.zeros(0, np.float32)
 """Stands for an optional array, so that one compiled kernel serves with it and without."""
@@ -36,3 +33,7 @@ def flat(array: Array) -> Array:
     if memory.flags.owndata:  # NumPy had to make a copy, so a kernel's writes would be lost.
         raise ValueError("kernels take only arrays without gaps")
     return memory
+
+
+def or_absent(array: Array | None) -> Array:
+    return ABSENT if array is None else flat(array)

@@ -1,0 +1,128 @@
+"""Batch normalization with its tail: one pass over memory forward, and two backward."""
+
+from typing import Any
+
+from pycaffe_lite.backends.arrays import Array
+from pycaffe_lite.backends.cpu.activations import gated
+from pycaffe_lite.backends.cpu.channels import STRIP, block_sums, strips, total
+from pycaffe_lite.backends.cpu.loops import all_channels_last
+from pycaffe_lite.backends.cpu.simd import LANES, load, multiply_add, store, zeros
+from pycaffe_lite.backends.cpu.team import parallel, parts_for, share
+from pycaffe_lite.backends.cpu.workspace import ABSENT, flat, or_absent
+from pycaffe_lite.backends.reference import Backend
+from pycaffe_lite.backends.reference.normalization import Tail, corrections
+
+_NO_RELU = -1.0
+
+
+class TunedNormalization(Backend):
+    def normalize(
+        self, x: Array, unit: Array, mean: Array, inverse_std: Array, tail: Tail | None = None
+    ) -> None:
+        if all_channels_last(x, unit, tail and tail.y):
+            _normalize(parts_for(x.size), flat(x), flat(unit), mean, inverse_std, *_unpack(tail))
+        else:
+            super().normalize(x, unit, mean, inverse_std, tail)
+
+    def normalize_grad(
+        self,
+        dy: Array,
+        dx: Array,
+        unit: Array,
+        inverse_std: Array,
+        frozen: bool,
+        tail: Tail | None = None,
+    ) -> tuple[Array, Array]:
+        if not all_channels_last(dy, dx, unit, tail and tail.y):
+            return super().normalize_grad(dy, dx, unit, inverse_std, frozen, tail)
+        y, scale, _, slope = _unpack(tail)
+        parts, arrays = parts_for(dy.size), (flat(dy), flat(unit))
+        _gate_and_sum(parts, *arrays, y, slope, blocks := block_sums(dy, kinds=2))
+        sums = tuple(total(blocks))
+        terms = (ABSENT, ABSENT) if frozen else corrections(sums, dy, inverse_std, tail)
+        _input_grad(parts, *arrays, flat(dx), scale, inverse_std, *terms)
+        return sums
+
+
+def _unpack(tail: Tail | None) -> tuple[Any, ...]:
+    if tail is None:
+        return ABSENT, ABSENT, ABSENT, _NO_RELU
+    slope = _NO_RELU if tail.slope is None else float(tail.slope)
+    return flat(tail.y), tail.scale, or_absent(tail.shift), slope
+
+
+@parallel
+def _normalize(
+    part: int,
+    parts: int,
+    x: Array,
+    unit: Array,
+    mean: Array,
+    inverse_std: Array,
+    y: Array,
+    scale: Array,
+    shift: Array,
+    slope: float,
+) -> None:
+    channels = len(mean)
+    for position in range(*share(len(x) // channels, part, parts)):
+        for c in range(0, channels, LANES):
+            at, lanes = position * channels + c, channels - c
+            value = (load(x, at, lanes) - load(mean, c, lanes)) * load(inverse_std, c, lanes)
+            store(unit, at, lanes, value)
+            if len(y):
+                value *= load(scale, c, lanes)
+                if len(shift):
+                    value += load(shift, c, lanes)
+                store(y, at, lanes, value if slope == _NO_RELU else gated(value, value, slope))
+
+
+@parallel
+def _gate_and_sum(
+    part: int, parts: int, dy: Array, unit: Array, y: Array, slope: float, sums: Array
+) -> None:
+    blocks, _, channels = sums.shape
+    for block in range(*share(blocks, part, parts)):
+        for strip, start in enumerate(strips(block, channels, len(dy))):
+            for c in range(0, channels, LANES):
+                lanes, along_unit, plain = channels - c, zeros(1), zeros(1)
+                for at in range(start + c, min(start + STRIP * channels, len(dy)), channels):
+                    grad = load(dy, at, lanes)
+                    if slope != _NO_RELU:
+                        grad = gated(load(y, at, lanes), grad, slope)
+                        store(dy, at, lanes, grad)
+                    along_unit = multiply_add(grad, load(unit, at, lanes), along_unit)
+                    plain += grad
+                at = 2 * block * channels + c
+                if strip:
+                    along_unit += load(sums, at, lanes)
+                    plain += load(sums, at + channels, lanes)
+                store(sums, at, lanes, along_unit)
+                store(sums, at + channels, lanes, plain)
+
+
+@parallel
+def _input_grad(
+    part: int,
+    parts: int,
+    dy: Array,
+    unit: Array,
+    dx: Array,
+    scale: Array,
+    inverse_std: Array,
+    along_unit: Array,
+    offset: Array,
+) -> None:
+    channels = len(inverse_std)
+    for position in range(*share(len(dy) // channels, part, parts)):
+        for c in range(0, channels, LANES):
+            at, lanes = position * channels + c, channels - c
+            grad = load(dy, at, lanes)
+            if len(scale):
+                grad *= load(scale, c, lanes)
+                store(dy, at, lanes, grad)
+            grad *= load(inverse_std, c, lanes)
+            if len(offset):
+                grad += load(offset, c, lanes)
+                grad = multiply_add(load(unit, at, lanes), load(along_unit, c, lanes), grad)
+            store(dx, at, lanes, grad)

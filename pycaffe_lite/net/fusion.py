@@ -1,0 +1,82 @@
+"""Runs neighbouring layers as one, where that saves passes over memory.
+
+A fused step leaves every blob, hidden ones too, as its layers would have. So a pass may be fused
+in one direction and not in the other, or start anywhere.
+"""
+
+from collections.abc import Sequence
+
+from pycaffe_lite.backends.arrays import Array
+from pycaffe_lite.backends.reference.normalization import Tail
+from pycaffe_lite.layers.activations import ReLU
+from pycaffe_lite.layers.normalization import BatchNorm, Scale
+from pycaffe_lite.net.node import Node
+
+
+class ScaledNormalization:
+    """BatchNorm, then in place on its top a Scale for each channel, and perhaps a ReLU."""
+
+    def __init__(self, nodes: Sequence[Node], norm: BatchNorm, scale: Scale) -> None:
+        self.nodes, self._norm, self._scale = nodes, norm, scale
+        last = nodes[-1]
+        self._slope = last.layer.slope if isinstance(last.layer, ReLU) else None
+        self._x, self._unit, self._y = nodes[0].bottom[0], nodes[1].bottom[0], last.top[0]
+        self._keeps_unit = any(node.needs_backward for node in nodes)
+        self._passes_gradient = all(n.needs_backward and n.propagate_down[0] for n in nodes)
+
+    def forward(self) -> float:
+        for node in self.nodes:
+            node.reshape()
+        x = self._x.values.read_any()
+        y = self._y.values.write_any(like=x)
+        unit = self._unit.values.write_any(like=x) if self._keeps_unit else y
+        self._norm.normalize(x, unit, self._tail(y))
+        return 0.0
+
+    def backward(self) -> None:
+        if not self._passes_gradient:
+            for node in reversed(self.nodes):
+                node.backward()
+            return
+        for node in reversed(self.nodes):
+            node.check_shapes()
+        y, dy = self.nodes[-1].backward_top[0].values.read_any(), self._y.grads.update_any()
+        dx, unit = self._x.grads.write_any(like=dy), self._unit.values.read_any()
+        grads = self._norm.normalize_grad(dy, dx, unit, self._tail(y))
+        for blob, grad in zip(self._scale.blobs, grads, strict=False):
+            if blob.needs_grad:
+                blob.grads.update()[...] += grad
+
+    def _tail(self, y: Array) -> Tail:
+        scale, *shift = (blob.values.read() for blob in self._scale.blobs)
+        return Tail(y, scale, shift[0] if shift else None, self._slope)
+
+
+Step = Node | ScaledNormalization
+
+
+def fused(nodes: Sequence[Node]) -> list[Step]:
+    steps: list[Step] = []
+    position = 0
+    while position < len(nodes):
+        chain = _scaled_normalization(nodes[position : position + 3])
+        steps.append(chain or nodes[position])
+        position += len(chain.nodes) if chain else 1
+    return steps
+
+
+def _scaled_normalization(nodes: Sequence[Node]) -> ScaledNormalization | None:
+    first, *others = nodes
+    if not isinstance(norm := first.layer, BatchNorm) or first.hidden or any(first.loss_weights):
+        return None
+    followers = [n for n in others if n.top == first.top and n.in_place and not any(n.loss_weights)]
+    if not followers or followers[0] is not others[0]:
+        return None
+    scale = followers[0].layer
+    # A negative axis may name another one after a reshape.
+    if not (isinstance(scale, Scale) and scale.weight and scale.per_channel):
+        return None
+    if scale.spec.scale_param.axis != 1:
+        return None
+    rectifies = len(followers) == 2 and type(followers[1].layer) is ReLU and not followers[1].hidden
+    return ScaledNormalization(nodes[: 2 + rectifies], norm, scale)

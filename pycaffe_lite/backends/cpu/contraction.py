@@ -14,7 +14,7 @@ import numpy as np
 
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu.jit import helper, inlined
-from pycaffe_lite.backends.cpu.loops import CACHED_PLANS, Loops, offsets
+from pycaffe_lite.backends.cpu.loops import CACHED_PLANS, Loops, count, offsets
 from pycaffe_lite.backends.cpu.simd import (
     LANES,
     REGISTERS,
@@ -26,6 +26,7 @@ from pycaffe_lite.backends.cpu.simd import (
     zeros,
 )
 from pycaffe_lite.backends.cpu.team import parallel, parts_for
+from pycaffe_lite.backends.cpu.transposing import transpose
 from pycaffe_lite.backends.cpu.workspace import ABSENT, flat, scratch
 from pycaffe_lite.backends.threads import get_num_threads
 
@@ -36,7 +37,8 @@ _TILE_COLUMNS = _TILE_REGISTERS * LANES
 # A panel is the block of b that a column of tiles shares. It is copied so as to stay in cache.
 _PANEL_DEPTH = 512
 _PANEL_SIZE = _PANEL_DEPTH * _TILE_COLUMNS
-_CACHE_LINE_FLOATS = 16
+# What is adjacent in b, and so can be copied a register at a time.
+_ROWS, _COLUMNS, _ITEMS = range(3)
 _LEAST_MULTIPLY_ADDS = 100_000
 
 
@@ -63,32 +65,59 @@ class Contraction:
         split: Literal["rows", "columns", "depth"] | None = None,
         row_block: int = _TILE_ROWS,
     ) -> None:
-        a_rows, a_depth, b_columns = offsets(a.rows), offsets(a.columns), offsets(b.columns)
-        starts = np.stack([offsets(a.stack), offsets(b.stack), offsets(c.stack)], axis=1)
-        tables = (starts, a_rows, a_depth, offsets(b.rows), b_columns, offsets(c.rows))
-        sizes = {"rows": len(a_rows), "columns": len(b_columns), "depth": len(a_depth)}
-        c_size = len(starts) * sizes["rows"] * sizes["columns"]
-
+        sizes = {"rows": count(a.rows), "columns": count(b.columns), "depth": count(a.columns)}
+        c_size = count(c.stack) * sizes["rows"] * sizes["columns"]
         if split is None:  # Dividing rows, every thread copies all of b; else, each reads all of a.
             wide = sizes["columns"] >= max(sizes["rows"], get_num_threads() * _TILE_COLUMNS)
             split = "columns" if wide else "rows"
-        block = {"rows": row_block, "columns": LANES, "depth": 1}[split]
+        parts = parts_for(c_size * sizes["depth"], _LEAST_MULTIPLY_ADDS)
+        panel_depth = _panel_depth(sizes["depth"], parts if split == "depth" else 1)
+
+        block = {"rows": row_block, "columns": LANES, "depth": panel_depth}[split]
         blocks = -(-sizes[split] // block)
-        self.parts = min(blocks, parts_for(c_size * sizes["depth"], _LEAST_MULTIPLY_ADDS))
+        self.parts = min(blocks, parts)
         self.results = self.parts if split == "depth" else 1
         cuts = [min(sizes[split], blocks * i // self.parts * block) for i in range(self.parts + 1)]
         shares = []
         for part, span in enumerate(pairwise(cuts)):
             ends = [end for axis in sizes for end in (span if axis == split else (0, sizes[axis]))]
             shares.append([*ends, part * c_size if split == "depth" else 0])
-        b_is_adjacent = bool((np.diff(b_columns) == 1).all())
-        self._plan = (np.array(shares, np.int64), *tables, b_is_adjacent)
+
+        starts = np.stack([offsets(a.stack), offsets(b.stack), offsets(c.stack)], axis=1)
+        a_depth, slots = _in_memory_order(offsets(a.columns), panel_depth)
+        b_depth, b_columns = offsets(b.rows), offsets(b.columns)
+        packing = _ROWS if _is_run(b_columns) else _COLUMNS if _is_run(b_depth) else _ITEMS
+        pitch = min(_TILE_COLUMNS, -(-sizes["columns"] // LANES) * LANES)
+        tables = (starts, offsets(a.rows), a_depth, b_depth, b_columns, offsets(c.rows))
+        panel = (slots * pitch, panel_depth, pitch, packing)
+        self._plan = (np.array(shares, np.int64), *tables, *panel)
 
     def run(self, a: Array, b: Array, c: Array, *, add: bool = False, bias: Array = None) -> None:
         """`bias` has one row of starting values for each matrix in the stack."""
         panels = scratch("panels", self.parts * _PANEL_SIZE)
         bias = ABSENT if bias is None else bias
         _contract(self.parts, flat(a), flat(b), flat(c), bias, add, panels, *self._plan)
+
+
+def _panel_depth(depth: int, parts: int) -> int:
+    """Cuts `depth` into equal panels, the same number for each part."""
+    panels = -(-depth // (_PANEL_DEPTH * parts)) * parts
+    return max(1, -(-depth // panels)) if depth else 1
+
+
+def _is_run(table: Array) -> bool:
+    return bool((np.diff(table) == 1).all())
+
+
+def _in_memory_order(a_depth: Array, panel_depth: int) -> tuple[Array, Array]:
+    """Sorts each panel's terms by where they lie in a. Also returns where each goes in its panel.
+
+    So both operands are read in their own order, though x has channels innermost and w has taps.
+    """
+    if (np.diff(a_depth) > 0).all():
+        return a_depth, np.arange(panel_depth)
+    order = np.lexsort((a_depth, np.arange(len(a_depth)) // panel_depth))
+    return a_depth[order], np.argsort(order) % panel_depth
 
 
 def planned(plan: Callable[..., Contraction]) -> Callable[..., Contraction]:
@@ -139,21 +168,24 @@ def _multiply_panel(zero: Any, operands: tuple[Any, ...]) -> None:
 
 
 @helper
-def _pack(b: Array, rows: Array, columns: Array, adjacent: bool, panel: Array, pitch: int) -> None:
+def _pack(b: Array, rows: Array, columns: Array, packing: int, panel: Array, slots: Array) -> None:
+    """Copies row k of a block of b to `slots[k]` in the panel, and pads it with zeros."""
     width = len(columns)
-    if adjacent:
+    if packing == _ROWS:
         for k in range(len(rows)):
             for j in range(0, width, LANES):
-                store(panel, k * pitch + j, LANES, load(b, rows[k] + columns[0] + j, width - j))
+                store(panel, slots[k] + j, LANES, load(b, rows[k] + columns[0] + j, width - j))
         return
-    for first in range(0, len(rows), _CACHE_LINE_FLOATS):  # A transposition, a line at a time.
-        end = min(first + _CACHE_LINE_FLOATS, len(rows))
-        for k in range(first, end):
-            store(panel, (k + 1) * pitch - LANES, LANES, zeros(1))
+    if width % LANES:
+        for k in range(len(rows)):
+            store(panel, slots[k] + width - width % LANES, LANES, zeros(1))
+    if packing == _COLUMNS:
+        transpose(b[rows[0] :], columns, panel, slots[: len(rows)], False)
+        return
+    for k in range(len(rows)):
+        row, slot = rows[k], slots[k]
         for j in range(width):
-            column = peek(columns, 0, j)
-            for k in range(first, end):
-                panel[np.uint64(k * pitch + j)] = peek(b, column, peek(rows, 0, k))
+            panel[np.uint64(slot + j)] = peek(b, row, peek(columns, 0, j))
 
 
 @parallel
@@ -173,7 +205,10 @@ def _contract(
     b_depth: Array,
     b_columns: Array,
     c_rows: Array,
-    b_is_adjacent: bool,
+    slots: Array,
+    panel_depth: int,
+    pitch: int,
+    packing: int,
 ) -> None:
     rows = slice(shares[part, 0], shares[part, 1])
     first_column, end_column = shares[part, 2], shares[part, 3]
@@ -181,14 +216,14 @@ def _contract(
     panel = panels[part * _PANEL_SIZE :]
     for matrix in range(len(starts)):
         this_a, this_b = a[starts[matrix, 0] :], b[starts[matrix, 1] :]
-        for k in range(first_k, end_k, _PANEL_DEPTH):
-            depth = slice(k, min(k + _PANEL_DEPTH, end_k))
+        for k in range(first_k, end_k, panel_depth):
+            depth = slice(k, min(k + panel_depth, end_k))
+            these_slots = slots[depth] if len(slots) > panel_depth else slots
             for column in range(first_column, end_column, _TILE_COLUMNS):
                 width = min(_TILE_COLUMNS, end_column - column)
                 registers = -(-width // LANES)
-                pitch = registers * LANES
                 columns = b_columns[column : column + width]
-                _pack(this_b, b_depth[depth], columns, b_is_adjacent, panel, pitch)
+                _pack(this_b, b_depth[depth], columns, packing, panel, these_slots)
 
                 this_c = c[shares[part, 6] + starts[matrix, 2] + column :]
                 this_bias = bias[matrix * len(b_columns) + column :] if k == 0 else bias[:0]

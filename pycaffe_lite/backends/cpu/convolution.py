@@ -11,9 +11,11 @@ from pycaffe_lite.backends.cpu.loops import (
     count,
     layout,
     loops,
+    reversal,
     windows,
 )
-from pycaffe_lite.backends.cpu.workspace import scratch
+from pycaffe_lite.backends.cpu.simd import LANES
+from pycaffe_lite.backends.cpu.workspace import flat, scratch
 from pycaffe_lite.backends.reference import Backend
 from pycaffe_lite.backends.window import Window
 
@@ -34,13 +36,18 @@ class TunedConvolution(Backend):
     def convolve_input_grad(
         self, dy: Array, w: Array, dx: Array, window: Window, groups: int
     ) -> None:
-        if not dy.size:
+        if not (dy.size and dx.size):
             dx.fill(0)
         elif depthwise.applies(w, groups):
             depthwise.input_grad(dy, w, dx, window)
         elif window.is_pointwise:
             with channels_last_output("output", dx) as dx:
                 _input_grad_plan(layout(dy), layout(w), layout(dx), window, groups).run(dy, w, dx)
+        elif w.shape[1] >= LANES and (reverse := reversal(window, dx.shape[2:], dy.shape[2:])):
+            dy, last_tap = padded_input(dy, reverse, dx.shape[2:]), flat(w)[w[0, 0].size - 1 :]
+            with channels_last_output("output", dx) as dx:
+                plan = _forward_plan(layout(dy), layout(w), layout(dx), reverse, groups, True)
+                plan.run(dy, last_tap, dx)
         else:
             with padded_sums(dx, window, dy.shape[2:]) as sums:
                 plan = _input_grad_plan(layout(dy), layout(w), layout(sums), window, groups)
@@ -73,18 +80,20 @@ def _weights(w: Layout, groups: int) -> tuple[Loops, Loops, Loops, Loops]:
 
 
 @planned
-def _forward_plan(x: Layout, w: Layout, y: Layout, window: Window, groups: int) -> Contraction:
-    """y[position, filter] = Σ x[position, tap, channel] · w[tap, channel, filter]"""
+def _forward_plan(
+    x: Layout, w: Layout, y: Layout, window: Window, groups: int, transposed: bool = False
+) -> Contraction:
+    """y[position, filter] = Σ x[position, tap, channel] · w[tap, channel, filter]
+
+    If `transposed`, w's filters and channels trade roles, and its taps count back from the last.
+    """
     source, target = windows(x, groups, window, y), activation(y, groups)
     w_groups, filters, channels, taps = _weights(w, groups)
-    # The sum follows the memory order of whichever operand is larger.
-    if count(source.positions) > count(filters):
-        x_depth, w_depth = [*source.taps, *source.channels], [*taps, *channels]
-    else:
-        x_depth, w_depth = [*source.channels, *source.taps], [*channels, *taps]
+    if transposed:
+        filters, channels, taps = channels, filters, [(k, -step) for k, step in taps]
     return Contraction(
-        Scattered(source.groups, source.positions, x_depth),
-        Scattered(w_groups, w_depth, filters),
+        Scattered(source.groups, source.positions, [*source.channels, *source.taps]),
+        Scattered(w_groups, [*channels, *taps], filters),
         Scattered(target.groups, target.positions, target.channels),
     )
 

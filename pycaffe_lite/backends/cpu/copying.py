@@ -13,14 +13,16 @@ from pycaffe_lite.backends.cpu.jit import inlined
 from pycaffe_lite.backends.cpu.loops import (
     CACHED_PLANS,
     Layout,
+    Loops,
     count,
     is_dense,
     layout,
     loops,
     offsets,
 )
-from pycaffe_lite.backends.cpu.simd import LANES, load, peek, store, zeros
-from pycaffe_lite.backends.cpu.team import parallel, parts_for, share
+from pycaffe_lite.backends.cpu.simd import LANES, load, store, zeros
+from pycaffe_lite.backends.cpu.team import parallel, parts_for, share, vector_share
+from pycaffe_lite.backends.cpu.transposing import transpose
 from pycaffe_lite.backends.cpu.workspace import flat, scratch
 from pycaffe_lite.backends.reference import Backend
 from pycaffe_lite.backends.window import Window
@@ -118,44 +120,61 @@ def _clear_runs(part: int, parts: int, array: Array, images: int, runs: Array) -
 def _copy(source: Array, read: Layout, target: Array, written: Layout, add: bool) -> None:
     if size := prod(read[0]):
         bits = source.view(np.float32), target.view(np.float32)
-        _copy_runs(parts_for(size), *bits, add, *_copy_plan(read, written))
+        _copy_blocks(parts_for(size), *bits, add, *_copy_plan(read, written))
 
 
 @lru_cache(CACHED_PLANS)
-def _copy_plan(read: Layout, written: Layout) -> tuple[Array, Array, Array, bool]:
-    """Cuts the target into runs: where each starts on both sides, and where its items lie."""
-    outer = sorted(zip(loops(written), loops(read), strict=True), key=lambda pair: -pair[0][1])
-    outer = [pair for pair in outer if pair[0][0] > 1]
-    run: list[tuple[int, int]] = []
-    while outer and count(run) < _LONG_ENOUGH_RUN and outer[-1][0][1] == count(run):
-        run.insert(0, outer.pop()[1])
-    starts = [offsets([pair[side] for pair in outer]) for side in (0, 1)]
-    within = offsets(run)
-    return starts[0], starts[1], within, bool((np.diff(within) == 1).all())
+def _copy_plan(read: Layout, written: Layout) -> tuple[Array, Array, int, Array, Array]:
+    """Where each block starts on both sides; then a run's length, or a transposition's tables."""
+    sides = loops(read), loops(written)
+    outer = [axis for axis, size in enumerate(read[0]) if size > 1]
+
+    def walk(side: int, axes: list[int]) -> Loops:
+        return [sides[side][axis] for axis in axes]
+
+    def take_adjacent(*in_sides: int, spare: int | None = None) -> list[int]:
+        """Moves out of `outer` the axes, innermost first, that leave no gap in those sides."""
+        taken: list[int] = []
+        while (length := count(walk(0, taken))) < _LONG_ENOUGH_RUN:
+            fitting = [a for a in outer if all(sides[side][a][1] == length for side in in_sides)]
+            if not fitting or fitting[0] == spare:
+                break
+            outer.remove(fitting[0])
+            taken.insert(0, fitting[0])
+        return taken
+
+    if run := take_adjacent(0, 1):
+        length, reads, writes = count(walk(0, run)), offsets([]), offsets([])
+    else:
+        along = take_adjacent(1, spare=next((a for a in outer if sides[0][a][1] == 1), None))
+        length, reads, writes = 0, offsets(walk(0, along)), offsets(walk(1, take_adjacent(0)))
+    outer.sort(key=lambda axis: -sides[1][axis][1])
+    return offsets(walk(0, outer)), offsets(walk(1, outer)), length, reads, writes
 
 
 @parallel
-def _copy_runs(
+def _copy_blocks(
     part: int,
     parts: int,
     source: Array,
     target: Array,
     add: bool,
-    target_starts: Array,
     source_starts: Array,
-    within: Array,
-    adjacent: bool,
+    target_starts: Array,
+    length: int,
+    reads: Array,
+    writes: Array,
 ) -> None:
-    length = len(within)
-    for run in range(*share(len(target_starts), part, parts)):
-        to, start = target_starts[run], source_starts[run]
-        if adjacent:
-            for i in range(0, length, LANES):
-                value = load(source, start + i, length - i)
-                if add:
-                    value += load(target, to + i, length - i)
-                store(target, to + i, length - i, value)
-        else:
-            for i in range(length):
-                item = peek(source, start, peek(within, 0, i))
-                target[np.uint64(to + i)] = item + peek(target, to, i) if add else item
+    # Threads take whole blocks or, if there are few, the same share of each.
+    blocks, piece, pieces = share(len(source_starts), part, parts), 0, 1
+    if len(source_starts) < 4 * parts:
+        blocks, piece, pieces = (0, len(source_starts)), part, parts
+    first, end = vector_share(length or len(writes), piece, pieces)
+    for block in range(*blocks):
+        start, to = source_starts[block], target_starts[block]
+        if not length:
+            transpose(source[start + first :], reads, target[to:], writes[first:end], add)
+            continue
+        for i in range(first, end, LANES):
+            value = load(source, start + i, end - i)
+            store(target, to + i, end - i, value + load(target, to + i, end - i) if add else value)

@@ -52,6 +52,12 @@ def _is_channels_last(shape: Shape, strides: Shape) -> bool:
 
 
 def offsets(walk: Loops) -> Array:
+    return _offsets(tuple(walk))
+
+
+@lru_cache(CACHED_PLANS)
+def _offsets(walk: Loops) -> Array:
+    """Plans share these tables, which can be as long as a blob has positions."""
     table = np.zeros(1, np.int64)
     for size, step in walk:
         table = (table[:, None] + step * np.arange(size)).ravel()
@@ -84,3 +90,15 @@ def windows(array: Layout, groups: int, window: Window, out: Layout) -> Activati
     space = [(m, s * step) for m, s, step in zip(out[0][2:], window.stride, steps, strict=True)]
     taps = [(k, d * step) for k, d, step in zip(window.kernel, window.dilation, steps, strict=True)]
     return whole._replace(space=space, taps=taps)
+
+
+@lru_cache(CACHED_PLANS)
+def reversal(window: Window, size: Shape, out_size: Shape) -> Window | None:
+    """The window that gathers an input's gradient from the output's, with its taps reversed.
+
+    Gathering keeps sums in registers, so it beats scattering unless it reads too much padding.
+    """
+    pad = tuple(extent - 1 - pad for extent, pad in zip(window.extent, window.pad, strict=True))
+    if set(window.stride) != {1} or min(pad) < 0 or prod(size) > 1.25 * prod(out_size):
+        return None
+    return window._replace(pad=pad)

@@ -23,9 +23,9 @@ LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 REGISTERS = 16 if "+sse2" in _FEATURES and "+avx512f" not in _FEATURES else 32
 
 _INT = ir.IntType(32)
-_REGISTER = ir.VectorType(ir.FloatType(), LANES)
+REGISTER = ir.VectorType(ir.FloatType(), LANES)
 _INT_REGISTER = ir.VectorType(_INT, LANES)
-_ALIGNMENT = 4
+ALIGNMENT = 4
 
 
 class Vector(types.Type):  # type: ignore[misc]
@@ -38,7 +38,7 @@ class Vector(types.Type):  # type: ignore[misc]
 
 register_model(Vector)(
     lambda manager, kind: models.PrimitiveModel(
-        manager, kind, ir.ArrayType(_REGISTER, kind.registers)
+        manager, kind, ir.ArrayType(REGISTER, kind.registers)
     )
 )
 
@@ -98,7 +98,7 @@ def int_bits(_: Any, number: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         lanes = _splat(builder, context.cast(builder, args[0], number, types.int32))
-        return cgutils.pack_array(builder, [builder.bitcast(lanes, _REGISTER)])
+        return cgutils.pack_array(builder, [builder.bitcast(lanes, REGISTER)])
 
     return Vector(1)(number), emit
 
@@ -107,14 +107,14 @@ def int_bits(_: Any, number: Any) -> Any:
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a·b + c, in one instruction where the processor has it."""
     return _vector_among(a, b, c)(a, b, c), _lanewise(
-        lambda builder, *args: call_llvm(builder, f"llvm.fmuladd.v{LANES}f32", _REGISTER, *args)
+        lambda builder, *args: call_llvm(builder, f"llvm.fmuladd.v{LANES}f32", REGISTER, *args)
     )
 
 
 @intrinsic
 def sqrt(_: Any, x: Any) -> Any:
     return x(x), _lanewise(
-        lambda builder, x: call_llvm(builder, f"llvm.sqrt.v{LANES}f32", _REGISTER, x)
+        lambda builder, x: call_llvm(builder, f"llvm.sqrt.v{LANES}f32", REGISTER, x)
     )
 
 
@@ -126,19 +126,20 @@ def where_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     )
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, *offsets: Any) -> Any:
-    address = context.make_array(kind)(context, builder, array).data
+def address(context: Any, builder: Any, kind: Any, array: Any, *offsets: Any) -> Any:
+    """Of the array's item at the sum of `offsets`."""
+    pointer = context.make_array(kind)(context, builder, array).data
     for offset in offsets:
-        address = builder.gep(address, [offset])
-    return address
+        pointer = builder.gep(pointer, [offset])
+    return pointer
 
 
 def _register_addresses(
     context: Any, builder: Any, signature: Any, args: Any, registers: int
 ) -> tuple[list[Any], Any, Any]:
     """For (array, at, count, ...): each register's address, whether the last is full, its mask."""
-    start = _address(context, builder, signature.args[0], args[0], args[1])
-    start = builder.bitcast(start, _REGISTER.as_pointer())
+    start = address(context, builder, signature.args[0], args[0], args[1])
+    start = builder.bitcast(start, REGISTER.as_pointer())
     addresses = [builder.gep(start, [_INT(i)]) for i in range(registers)]
     in_last = builder.sub(builder.trunc(args[2], _INT), _INT((registers - 1) * LANES))
     mask = builder.icmp_signed("<", _INT_REGISTER(list(range(LANES))), _splat(builder, in_last))
@@ -148,16 +149,16 @@ def _register_addresses(
 def _emit_load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     registers = signature.return_type.registers
     (*whole, end), full, mask = _register_addresses(context, builder, signature, args, registers)
-    last = cgutils.alloca_once(builder, _REGISTER)
+    last = cgutils.alloca_once(builder, REGISTER)
     with builder.if_else(full) as (plain, masked):  # Many processors only emulate masks.
         with plain:
-            builder.store(builder.load(end, align=_ALIGNMENT), last)
+            builder.store(builder.load(end, align=ALIGNMENT), last)
         with masked:
-            name, blank = f"llvm.masked.load.v{LANES}f32.p0", _REGISTER(None)
+            name, blank = f"llvm.masked.load.v{LANES}f32.p0", REGISTER(None)
             builder.store(
-                call_llvm(builder, name, _REGISTER, end, _INT(_ALIGNMENT), mask, blank), last
+                call_llvm(builder, name, REGISTER, end, _INT(ALIGNMENT), mask, blank), last
             )
-    loaded = [builder.load(address, align=_ALIGNMENT) for address in whole]
+    loaded = [builder.load(pointer, align=ALIGNMENT) for pointer in whole]
     return cgutils.pack_array(builder, [*loaded, builder.load(last)])
 
 
@@ -182,14 +183,14 @@ def store(_: Any, array: Any, at: Any, count: Any, vector: Any) -> Any:
             context, builder, signature, args, vector.registers
         )
         *whole, last = zip(cgutils.unpack_tuple(builder, args[3]), addresses, strict=True)
-        for register, address in whole:
-            builder.store(register, address, align=_ALIGNMENT)
+        for register, pointer in whole:
+            builder.store(register, pointer, align=ALIGNMENT)
         with builder.if_else(full) as (plain, masked):
             with plain:
-                builder.store(*last, align=_ALIGNMENT)
+                builder.store(*last, align=ALIGNMENT)
             with masked:
                 name = f"llvm.masked.store.v{LANES}f32.p0"
-                call_llvm(builder, name, ir.VoidType(), *last, _INT(_ALIGNMENT), mask)
+                call_llvm(builder, name, ir.VoidType(), *last, _INT(ALIGNMENT), mask)
 
     return types.void(array, types.intp, types.intp, vector), emit
 
@@ -199,6 +200,6 @@ def peek(_: Any, array: Any, base: Any, offset: Any) -> Any:
     """array[base + offset], without the test for a negative index."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, array, *args))
+        return builder.load(address(context, builder, array, *args))
 
     return array.dtype(array, types.intp, types.intp), emit

@@ -24,9 +24,11 @@ def passes(nodes: Sequence[Node], *, backward: bool) -> Iterator[Use]:
     """On a GPU there are none: its own allocator refuses at once."""
     for node in () if backends.current().on_device else nodes:
         layer = node.layer
-        yield from ((layer, blob.values) for blob in (*node.bottom, *node.top, *layer.blobs))
+        # Not its hidden bottoms, which a fused step may never use.
+        bottom = [node.top[i] if i in node.hidden else x for i, x in enumerate(node.bottom)]
+        yield from ((layer, blob.values) for blob in (*bottom, *node.top, *layer.blobs))
         if backward and node.needs_backward:
-            reached = [x for x, on in zip(node.bottom, node.propagate_down, strict=True) if on]
+            reached = [x for x, on in zip(bottom, node.propagate_down, strict=True) if on]
             reached += [blob for blob in layer.blobs if blob.needs_grad]
             yield from ((layer, blob.grads) for blob in reached)
 

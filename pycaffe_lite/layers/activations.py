@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from pycaffe_lite.backends.arrays import Array, ArrayModule
+from pycaffe_lite.backends.arrays import Array
+from pycaffe_lite.backends.reference.elements import logistic
 from pycaffe_lite.core.blob import Blob, Blobs
 from pycaffe_lite.core.layer import Layer, register
 from pycaffe_lite.core.random import STREAM
@@ -95,12 +94,6 @@ class ELU(Elementwise):
 
     def apply_grad(self, x: Array, y: Array, dy: Array, dx: Array) -> None:
         dx[...] = self.xp.where(x > 0, dy, dy * (y + self.alpha))
-
-
-def logistic(xp: ArrayModule, x: Array) -> Array:
-    """σ(x) = 1 / (1 + e⁻ˣ)."""
-    with np.errstate(over="ignore"):
-        return 1 / (1 + xp.exp(-x))
 
 
 @register("Sigmoid")

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from pycaffe_lite.backends.arrays import Array
+from pycaffe_lite.backends.reference.elements import logistic
 from pycaffe_lite.core.blob import Blob, Blobs
 from pycaffe_lite.core.layer import ONE_OR_TWO, register
 from pycaffe_lite.errors import NetError
 from pycaffe_lite.files import locate
-from pycaffe_lite.layers.activations import logistic
 from pycaffe_lite.layers.labels import Labels, not_ignored
 from pycaffe_lite.layers.losses import ElementwiseLoss, Loss
 from pycaffe_lite.layers.softmax import softmax, softmax_grad

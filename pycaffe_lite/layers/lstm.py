@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-from pycaffe_lite.backends.arrays import Array, ArrayModule
+from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.core.blob import Blob, Blobs
 from pycaffe_lite.core.layer import Layer, register
 from pycaffe_lite.errors import NetError
-from pycaffe_lite.layers.activations import logistic
 from pycaffe_lite.layers.recurrent import Recurrent
 
 
@@ -17,12 +16,12 @@ class LSTM(Recurrent):
     num_gates, num_states = 4, 2
 
     def step(self, z: Array, cont: Array, before: Array, after: Array) -> None:
-        _cell(self.xp, z, cont, before[1], after[1], after[0])
+        self.ops.lstm_cell(z, cont, before[1], after[1], after[0])
 
     def step_grad(
         self, z: Array, cont: Array, before: Array, after: Array, dstate: Array, dz: Array
     ) -> None:
-        dstate[1] = _cell_grad(self.xp, z, cont, before[1], after[1], dstate[1], dstate[0], dz)
+        self.ops.lstm_cell_grad(z, cont, before[1], after[1], dstate[1], dstate[0], dz)
 
 
 @register("LSTMUnit")
@@ -54,53 +53,16 @@ class LSTMUnit(Layer):
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         self.gates.values.write()[...] = bottom[1].values.read()
-        _cell(self.xp, *self._inputs(bottom), top[0].values.write()[0], top[1].values.write()[0])
+        self.ops.lstm_cell(*self._inputs(bottom), *(blob.values.write()[0] for blob in top))
 
     def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
-        c, dc, dh = top[0].values.read()[0], top[0].grads.read()[0], top[1].grads.read()[0]
-        dz = self.gates.grads.write()[0]
-        dc_before = _cell_grad(self.xp, *self._inputs(bottom), c, dc, dh, dz)
-        for blob, gradient, propagate in zip(bottom, (dc_before, dz), propagate_down, strict=False):
+        c, dh = top[0].values.read()[0], top[1].grads.read()[0]
+        dc, dz = top[0].grads.read()[0].copy(), self.gates.grads.write()[0]
+        self.ops.lstm_cell_grad(*self._inputs(bottom), c, dc, dh, dz)
+        for blob, gradient, propagate in zip(bottom, (dc, dz), propagate_down, strict=False):
             if propagate:
                 blob.grads.write()[0] = gradient
 
     def _inputs(self, bottom: Blobs) -> tuple[Array, Array, Array]:
         gates, cont = self.gates.values.update()[0], bottom[2].values.read().T
         return gates, cont, bottom[0].values.read()[0]
-
-
-def _cell(xp: ArrayModule, z: Array, cont: Array, c_before: Array, c: Array, h: Array) -> None:
-    """Sets c and h, and replaces z with the gates' values."""
-    i, f, o, g = _quarters(z)
-    sigmoids = z[:, : 3 * c.shape[1]]
-    sigmoids[...] = logistic(xp, sigmoids)
-    xp.tanh(g, out=g)
-    xp.add(cont * f * c_before, i * g, out=c)
-    xp.multiply(o, xp.tanh(c), out=h)
-
-
-def _cell_grad(
-    xp: ArrayModule,
-    gates: Array,
-    cont: Array,
-    c_before: Array,
-    c: Array,
-    dc: Array,
-    dh: Array,
-    dz: Array,
-) -> Array:
-    """Sets dz, and returns the gradient of c_before."""
-    (i, f, o, g), (di, df, do, dg) = _quarters(gates), _quarters(dz)
-    tanh_c = xp.tanh(c)
-    dc = dc + dh * o * (1 - tanh_c * tanh_c)
-    dc_before = dc * cont * f
-    xp.multiply(dc * g, i * (1 - i), out=di)
-    xp.multiply(dc_before * c_before, 1 - f, out=df)
-    xp.multiply(dh * tanh_c, o * (1 - o), out=do)
-    xp.multiply(dc * i, 1 - g * g, out=dg)
-    return dc_before
-
-
-def _quarters(z: Array) -> list[Array]:
-    size = z.shape[1] // 4
-    return [z[:, k * size : (k + 1) * size] for k in range(4)]

@@ -109,7 +109,8 @@ class Recurrent(Layer):
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         z, cont = self.z.values.write(), bottom[1].values.read()[..., None]
         self.project(bottom[0].values.read(), self.wx, z)
-        z += self.bias.values.read()
+        rows = z.reshape(-1, self.bias.count)
+        self.ops.channel_affine(rows, rows, shift=self.bias.values.read())
         if self.ws is not None:
             shared = self.xp.empty_like(z[0])
             self.project(bottom[2].values.read(), self.ws, shared)
@@ -119,8 +120,7 @@ class Recurrent(Layer):
         for i, start in enumerate(self._starts(bottom)):
             carried[i] = start.values.read()[0]
         states[:, 0] = carried
-        fed_back, wh = self.fed_back.values.write(), self.wh_transposed.values.write()
-        wh[...] = self.wh.values.read().T  # Once, rather than within every step's product.
+        fed_back, wh = self.fed_back.values.write(), self.wh.values.read().T
         for t in range(len(z)):
             self.xp.multiply(cont[t], states[0, t], out=fed_back[t])
             self.ops.gemm(fed_back[t], wh, out=z[t], add=True)
@@ -133,7 +133,9 @@ class Recurrent(Layer):
 
     def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
         z, dz, cont = self.z.values.read(), self.z.grads.write(), bottom[1].values.read()[..., None]
-        states, wh = self.states.values.read(), self.wh.values.read()
+        # A step's small product is fastest with the weights in memory along its sum.
+        states, wh = self.states.values.read(), self.wh_transposed.values.write().T
+        self.ops.copy(self.wh.values.read(), wh)
         dh = self.emit_grad(states[0, 1:], top[0])
         dstate = self.xp.zeros((self.num_states, *dh.shape[1:]), dh.dtype)
         for t in reversed(range(len(z))):

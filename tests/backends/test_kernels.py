@@ -14,6 +14,7 @@ import pytest
 
 from pycaffe_lite import backends
 from pycaffe_lite.backends.arrays import channels_last_view
+from pycaffe_lite.backends.reference.lrn import Neighborhood
 from pycaffe_lite.backends.reference.normalization import Tail
 from pycaffe_lite.backends.threads import set_num_threads
 from pycaffe_lite.backends.update_step import UpdateStep
@@ -168,6 +169,36 @@ def test_normalization(in_place, seed):
         outcomes.append([source, grad, unit, y, dx, *sums])
     for found, expected in zip(*outcomes, strict=True):
         assert_close(found, expected, 1e-5)
+
+
+def test_lrn(seed):
+    r = random.Random(seed)
+    shape = (r.randint(1, 5), r.choice(AWKWARD), r.randint(1, 15), r.randint(1, 15))
+    near = Neighborhood((1,), r.choice([1, 3, 5, 9]), r.choice([1, 2]), 0.3, 0.75)
+    x, y, base, dx = (channels_last_view(tensor(r, *shape).ravel(), shape) for _ in range(4))
+    *_, base, _ = compare("lrn", x, y, base, near)
+    compare("lrn_grad", x, base, y, dx, near)
+
+
+def test_lstm_cell(seed):
+    r = random.Random(seed)
+    streams, size = r.randint(1, 70), r.choice(AWKWARD)
+    z, dz = (tensor(r, streams, 4 * size) * r.choice([1e-4, 1, 50]) for _ in range(2))
+    cont = np.float32([[r.random() < 0.8] for _ in range(streams)])
+    c_before, c, h, dc = (tensor(r, streams, size) for _ in range(4))
+    gates, _, _, c, *_ = compare("lstm_cell", z, cont, c_before, c, h)
+    compare("lstm_cell_grad", gates, cont, c_before, c, dc, h, dz)
+
+
+def test_gates_are_right_to_the_last_digits_everywhere():
+    sizes = np.concatenate([np.geomspace(1e-30, 1e30, 2000), np.linspace(0, 86, 4000), [np.inf]])
+    x = np.float32([*sizes, *-sizes, np.nan])
+    gates, state = np.tile(x, (1, 4)), np.zeros((3, 1, len(x)), np.float32)
+    TUNED.lstm_cell(gates, np.ones((1, 1), np.float32), *state)
+    sigmoids, *_, tangents = gates.reshape(4, -1)
+    with np.errstate(over="ignore"):
+        np.testing.assert_allclose(sigmoids, 1 / (1 + np.exp(-x.astype(float))), 4e-7, 2e-38)
+    np.testing.assert_allclose(tangents, np.tanh(x.astype(float)), 4e-7)
 
 
 @pytest.mark.parametrize("rule", RULES)

@@ -4,6 +4,8 @@ from pycaffe_lite.backends.cpu.activations import TunedActivations
 from pycaffe_lite.backends.cpu.channels import TunedChannels
 from pycaffe_lite.backends.cpu.convolution import TunedConvolution
 from pycaffe_lite.backends.cpu.copying import TunedCopying
+from pycaffe_lite.backends.cpu.lrn import TunedLRN
+from pycaffe_lite.backends.cpu.lstm import TunedLSTM
 from pycaffe_lite.backends.cpu.normalization import TunedNormalization
 from pycaffe_lite.backends.cpu.pooling import TunedPooling
 from pycaffe_lite.backends.cpu.products import TunedProducts
@@ -18,6 +20,8 @@ class TunedBackend(
     TunedChannels,
     TunedNormalization,
     TunedActivations,
+    TunedLRN,
+    TunedLSTM,
     TunedUpdate,
 ):
     prefers_channels_last = True

@@ -119,6 +119,17 @@ def sqrt(_: Any, x: Any) -> Any:
 
 
 @intrinsic
+def to_exponent(_: Any, x: Any) -> Any:
+    """The floats whose exponent fields are the lowest bits of x."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        shifted = builder.shl(builder.bitcast(x, _INT_REGISTER), _INT_REGISTER([23] * LANES))
+        return builder.bitcast(shifted, REGISTER)
+
+    return x(x), _lanewise(emit)
+
+
+@intrinsic
 def where_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     """Lane by lane, `then` if a > b, else `otherwise`."""
     return _vector_among(a, b)(a, b, then, otherwise), _lanewise(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.reference.dropout import DropoutKernels
 from pycaffe_lite.backends.reference.lrn import LRNKernels
+from pycaffe_lite.backends.reference.lstm import LSTMKernels
 from pycaffe_lite.backends.reference.normalization import NormalizationKernels
 from pycaffe_lite.backends.reference.pooling import PoolingKernels
 from pycaffe_lite.backends.reference.products import ProductKernels
@@ -13,7 +14,13 @@ from pycaffe_lite.backends.update_step import UpdateStep
 
 
 class Backend(
-    ProductKernels, PoolingKernels, NormalizationKernels, LRNKernels, DropoutKernels, RowKernels
+    ProductKernels,
+    PoolingKernels,
+    NormalizationKernels,
+    LRNKernels,
+    LSTMKernels,
+    DropoutKernels,
+    RowKernels,
 ):
     def sum_of_squares(self, x: Array) -> Array:
         """In float64: the gradients that need clipping are those whose squares overflow."""

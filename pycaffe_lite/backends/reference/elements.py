@@ -2,7 +2,15 @@
 
 from collections.abc import Sequence
 
-from pycaffe_lite.backends.arrays import Array, Arrays
+import numpy as np
+
+from pycaffe_lite.backends.arrays import Array, ArrayModule, Arrays
+
+
+def logistic(xp: ArrayModule, x: Array) -> Array:
+    """σ(x) = 1 / (1 + e⁻ˣ)."""
+    with np.errstate(over="ignore"):
+        return 1 / (1 + xp.exp(-x))
 
 
 class ElementKernels(Arrays):

@@ -4,8 +4,12 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CAFFE_PREFIX ?= $(CURDIR)/.caffe
 OPENCV4_PYTHON ?= $(CURDIR)/.opencv4/bin/python
+PYTORCH_PYTHON ?= $(CURDIR)/.pytorch/bin/python
+CUDA ?= 13
+# Apart from .venv, where CuPy would move the tests of `solver_mode: GPU` to the GPU.
+GPU_VENV ?= .venv-cuda$(CUDA)
 
-.PHONY: demo test lint parity schema recordings benchmark study caffe opencv4
+.PHONY: demo test lint parity schema recordings benchmark gpu study caffe opencv4
 
 demo: $(VENV)/installed
 	$(BIN)/pycaffe-lite demo
@@ -30,6 +34,13 @@ benchmark: caffe $(VENV)/installed
 	$(BIN)/pip install --quiet torch==2.13.0
 	CAFFE_PREFIX=$(CAFFE_PREFIX) $(BIN)/python benchmarks/speed.py
 
+# Needs an NVIDIA GPU and its driver.
+gpu: $(GPU_VENV)/installed-gpu | $(PYTORCH_PYTHON)
+	$(GPU_VENV)/bin/pycaffe-lite device_query
+	$(GPU_VENV)/bin/pytest --gpu $(PYTEST_FLAGS)
+	$(PYTORCH_PYTHON) -m pip install --quiet numpy torch==2.13.0
+	$(GPU_VENV)/bin/python benchmarks/gpu.py --pytorch $(PYTORCH_PYTHON)
+
 # STUDY_FLAGS names the data: --fashion-mnist DIR [--mnist DIR]
 study: $(VENV)/installed-dev
 	$(BIN)/python benchmarks/study/run.py $(STUDY_FLAGS)
@@ -45,7 +56,7 @@ caffe:
 opencv4: | $(OPENCV4_PYTHON)
 	$(OPENCV4_PYTHON) -m pip install --quiet 'opencv-python-headless>=4.12,<5'
 
-$(OPENCV4_PYTHON):
+$(OPENCV4_PYTHON) $(PYTORCH_PYTHON):
 	$(PYTHON) -m venv $(dir $(@D))
 
 $(BIN)/pip:
@@ -59,3 +70,8 @@ $(VENV)/installed: pyproject.toml | $(BIN)/pip
 $(VENV)/installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@ $(VENV)/installed
+
+$(GPU_VENV)/installed-gpu: pyproject.toml
+	$(PYTHON) -m venv $(GPU_VENV)
+	$(GPU_VENV)/bin/pip install --quiet --editable '.[dev,cuda$(CUDA)]'
+	touch $@

@@ -102,8 +102,7 @@ def lstm():
     return b.training(b.dense(x, 64, axis=2), axis=2)
 
 
-def resnet50_inference():
-    b = Builder(data=(1, 3, 224, 224))
+def resnet50_scores(b):
     x = b.max_pool(b.relu(b.conv_bn("data", 64, 7, 2)), 3)
     for width, blocks in ((64, 3), (128, 4), (256, 6), (512, 3)):
         for block in range(blocks):
@@ -111,8 +110,17 @@ def resnet50_inference():
             branch = b.relu(b.conv_bn(b.relu(b.conv_bn(x, width, 1, stride)), width, 3))
             branch = b.conv_bn(branch, 4 * width, 1)
             x = b.relu(b.add("Eltwise", branch, x if block else b.conv_bn(x, 4 * width, 1, stride)))
-    b.scores(x, 1000)
+    return b.scores(x, 1000)
+
+
+def resnet50_inference():
+    resnet50_scores(b := Builder(data=(1, 3, 224, 224)))
     return Workload(b.net, trains=False)
+
+
+def resnet50_training(batch):
+    b = Builder(data=(batch, 3, 224, 224), label=(batch,))
+    return b.training(resnet50_scores(b))
 
 
 WORKLOADS = {

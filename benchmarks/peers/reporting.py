@@ -14,16 +14,21 @@ def megabytes(field):
     return int(re.search(field + r":\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
-def report(run, seconds, memory_after_imports):
-    """Times `run(iterations)` for about that long, and prints the figures."""
+def report(run, seconds, memory_after_imports, wait=lambda: None, gpu_bytes=lambda: 0):
+    """Times `run(iterations)` for about that long, and prints the figures.
+
+    `wait` returns when a GPU has done all that it was given.
+    """
 
     def lap(iterations):
         start = perf_counter()
         run(iterations)
+        wait()
         return (perf_counter() - start) / iterations
 
     lap(WARM_UP_ITERATIONS)
     iterations = max(1, round(seconds / LAPS / lap(1)))
     time = median(lap(iterations) for _ in range(LAPS))
     peak = megabytes("VmHWM")
-    print(json.dumps({"ms": 1000 * time, "peak": peak, "added": peak - memory_after_imports}))
+    memory = {"peak": peak, "added": peak - memory_after_imports, "gpu": gpu_bytes() / 2**20}
+    print(json.dumps({"ms": 1000 * time, **memory}))

@@ -1,6 +1,6 @@
 """Times a solver's iterations or a net's forward passes, in real Caffe or in pycaffe-lite.
 
-Usage: time_caffe.py MODULE PROTOTXT SECONDS
+Usage: time_caffe.py MODULE PROTOTXT [gpu] SECONDS
 """
 
 import importlib
@@ -9,11 +9,16 @@ import sys
 import numpy as np
 from reporting import megabytes, report
 
-module, path, seconds = sys.argv[1:]
+module, path, *options, seconds = sys.argv[1:]
 caffe = importlib.import_module(module)
 if module == "pycaffe_lite":
     importlib.import_module("pycaffe_lite.backends.cpu")  # It is otherwise imported on first use.
 memory_after_imports = megabytes("VmRSS")
+gpu = []
+if "gpu" in options:
+    caffe.set_mode_gpu()
+    cupy = importlib.import_module("cupy")
+    gpu = [cupy.cuda.runtime.deviceSynchronize, cupy.get_default_memory_pool().total_bytes]
 
 solver = caffe.get_solver(path) if path.endswith("_solver.prototxt") else None
 net = solver.net if solver else caffe.Net(path, caffe.TEST)
@@ -32,4 +37,4 @@ def infer(passes):
         net.forward()
 
 
-report(solver.step if solver else infer, float(seconds), memory_after_imports)
+report(solver.step if solver else infer, float(seconds), memory_after_imports, *gpu)

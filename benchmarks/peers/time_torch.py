@@ -1,6 +1,7 @@
 """Times a net in eager PyTorch at its best: channels-last, fused SGD, data already in memory.
 
-Usage: time_torch.py LAYERS.json SECONDS      (speed.py writes the first)
+Usage: time_torch.py LAYERS.json [gpu] [tf32] [channels_first] SECONDS
+speed.py and gpu.py write the first.
 """
 
 import json
@@ -55,16 +56,25 @@ def module(layer):
     }[kind]()
 
 
-job = json.loads(Path(sys.argv[1]).read_text())
-modules = nn.ModuleList(map(module, job["layers"])).to(memory_format=torch.channels_last)
+path, *options, seconds = sys.argv[1:]
+order = torch.contiguous_format if "channels_first" in options else torch.channels_last
+device, gpu = "cpu", []
+if "gpu" in options:
+    device, gpu = "cuda", [torch.cuda.synchronize, torch.cuda.memory_reserved]
+    torch.backends.cudnn.benchmark = True
+    for products in (torch.backends.cuda.matmul, torch.backends.cudnn.conv):
+        products.fp32_precision = "tf32" if "tf32" in options else "ieee"
+
+job = json.loads(Path(path).read_text())
+modules = nn.ModuleList(map(module, job["layers"])).to(device, memory_format=order)
 modules.train(job["trains"])
 optimizer = torch.optim.SGD(modules.parameters(), 0.01, 0.9, weight_decay=5e-4, fused=True)
 inputs = {
-    name: torch.randint(10, shape) if name == "label" else torch.rand(shape)
+    name: (torch.randint(10, shape) if name == "label" else torch.rand(shape)).to(device)
     for name, shape in job["inputs"].items()
 }
 if inputs["data"].ndim == 4:
-    inputs["data"] = inputs["data"].to(memory_format=torch.channels_last)
+    inputs["data"] = inputs["data"].to(memory_format=order)
 
 
 last_reader = {name: layer for layer in job["layers"] for name in layer["bottom"]}
@@ -92,4 +102,4 @@ def infer(passes):
         forward()
 
 
-report(train if job["trains"] else infer, float(sys.argv[2]), memory_after_imports)
+report(train if job["trains"] else infer, float(seconds), memory_after_imports, *gpu)

@@ -102,7 +102,8 @@ def _elements(r: Random) -> Iterator[Call]:
 
 
 def _updates(r: Random) -> Iterator[Call]:
+    """The decay is exact: where it cancels a gradient, adaptive rules would magnify rounding."""
     for (name, rule), l1, proximal in product(RULES.items(), [False, True], [False, True]):
-        step = UpdateStep(name, l1, proximal, 0.5, 0.1, 0.7, 0.875, 0.9375, 1e-4, 1.5, 0.3, 0.8)
+        step = UpdateStep(name, l1, proximal, 0.5, 0.1, 0.75, 0.875, 0.9375, 1e-4, 1.5, 0.3, 0.8)
         w, grad, *history = _values(r, 2 + rule.history, r.choice([100, 256, 257]))
         yield Call("fused_update", step, w, grad, list(map(abs, history)))

@@ -47,7 +47,8 @@ def learned(case, net):
 @pytest.mark.parametrize("case", DIFFERENTIABLE, ids=str)
 def test_gradients_are_finite_differences_in_float64(case, backend):
     random, net = np.random.RandomState(1), case.net(channels_last=True)
-    weights = random.standard_normal(net.blobs["y"].shape)
+    # With the output's signs, the terms of a shared scale's gradient do not cancel into rounding.
+    weights = np.copysign(random.standard_normal(net.blobs["y"].shape), net.forward()["y"])
     for _ in range(2):
         net.forward()
         net.backward(y=weights)

@@ -10,6 +10,7 @@ import numpy as np
 
 from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.backends.reference import Backend
+from pycaffe_lite.backends.reference.normalization import Tail
 from pycaffe_lite.backends.update_step import UpdateStep
 from pycaffe_lite.backends.window import Window
 from pycaffe_lite.core.random import RandomStream
@@ -19,6 +20,8 @@ _WIDTHS = (1, 2, 3, 7, 17, 33)
 
 
 class Call:
+    """An array that is given twice is one array to the kernel too."""
+
     def __init__(self, kernel: str, *args: Any, **options: Any) -> None:
         self.kernel, self.args, self.options = kernel, args, options
 
@@ -27,7 +30,7 @@ def random_calls(seed: int) -> Iterator[Call]:
     r = Random(seed)
     for kind in ("general", "pointwise", "depthwise"):
         yield from _convolution(r, kind)
-    for family in (_products, _pooling, _channels, _elements, _updates):
+    for family in (_products, _pooling, _channels, _normalization, _elements, _lstm, _updates):
         yield from family(r)
 
 
@@ -92,10 +95,30 @@ def _channels(r: Random) -> Iterator[Call]:
         yield Call("channel_affine", x, y, scale=scale, shift=shift, add=r.random() < 0.5)
 
 
+def _normalization(r: Random) -> Iterator[Call]:
+    shape = _shape(r)
+    x, unit, y, dy, dx = (_values(r, *shape) for _ in range(5))
+    mean, inverse_std, scale, shift = _values(r, 4, shape[1])
+    yield Call("channel_moments", x + 100)
+    tails = [Tail(y, scale, r.choice([None, shift]), slope) for slope in (None, 0, 0.25)]
+    for tail in (None, *tails):
+        yield Call("normalize", x, r.choice([x, unit, y]), mean, inverse_std, tail)
+        frozen = r.random() < 0.3
+        yield Call("normalize_grad", dy, r.choice([dy, dx]), unit, inverse_std, frozen, tail)
+
+
+def _lstm(r: Random) -> Iterator[Call]:
+    streams, size = r.choice([5, 70]), r.choice(_WIDTHS)
+    z, dz = _values(r, 2, streams, 4 * size)
+    cont, (c_before, c, h, dc) = _values(r, streams, 1), _values(r, 4, streams, size)
+    yield Call("lstm_cell", z * r.choice([1, 100]), cont, c_before, c, h)
+    yield Call("lstm_cell_grad", z, cont, c_before, c, dc, h, dz)
+
+
 def _elements(r: Random) -> Iterator[Call]:
     shape = _shape(r)
     x, y, z = (_values(r, *shape) for _ in range(3))
-    yield Call("relu", x, y, r.choice([0, 0.1]))
+    yield Call("relu", x, r.choice([x, y]), r.choice([0, 0.1]))
     yield Call("relu_grad", x, y, z, r.choice([0, -0.3]))
     yield Call("draw_dropout", RandomStream(r.getrandbits(32)), r.choice([0.2, 0.5, 1]), 1.5, x)
     yield Call("add_rows", _values(r, 9, *shape[1:]), np.array(r.choices(range(9), k=len(x))), x)

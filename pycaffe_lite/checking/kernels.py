@@ -9,6 +9,7 @@ import numpy as np
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.reference import Backend
 from pycaffe_lite.backends.reference.dropout import Stream
+from pycaffe_lite.backends.reference.normalization import Tail
 from pycaffe_lite.backends.update_step import UpdateStep
 from pycaffe_lite.checking.kernel_calls import Call, random_calls
 from pycaffe_lite.solver.update import update
@@ -53,20 +54,24 @@ class _Expected(Backend):
 
 def _outcome(ops: Backend, call: Call) -> tuple[list[Array], bool]:
     """Runs a call on copies between guard values. Returns its arrays, and if the guards remain."""
-    memories = []
+    memories: dict[int, Array] = {}
 
     def copied(value: Any) -> Any:
         if isinstance(value, list):
             return list(map(copied, value))
+        if isinstance(value, Tail):
+            return Tail(*map(copied, value))
         if not isinstance(value, np.ndarray):
             return deepcopy(value)
-        memories.append(ops.xp.asarray(np.pad(value.ravel(), _MARGIN, constant_values=_GUARD)))
-        return memories[-1][_MARGIN:-_MARGIN].reshape(value.shape)
+        guarded = ops.xp.asarray(np.pad(value.ravel(), _MARGIN, constant_values=_GUARD))
+        memories.setdefault(id(value), guarded)
+        return memories[id(value)][_MARGIN:-_MARGIN].reshape(value.shape)
 
     options = {name: copied(value) for name, value in call.options.items()}
     returned = getattr(ops, call.kernel)(*map(copied, call.args), **options)
     fetch = (lambda array: array.get()) if ops.on_device else np.asarray
-    after = list(map(fetch, memories))
+    after = list(map(fetch, memories.values()))
     arrays = [memory[_MARGIN:-_MARGIN] for memory in after]
-    arrays += [fetch(returned)] if hasattr(returned, "shape") else []
+    results = returned if isinstance(returned, tuple) else (returned,)
+    arrays += [fetch(result) for result in results if hasattr(result, "shape")]
     return arrays, all((np.r_[m[:_MARGIN], m[-_MARGIN:]] == _GUARD).all() for m in after)

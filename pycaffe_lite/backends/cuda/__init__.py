@@ -4,14 +4,15 @@ Each module launches the kernels of the `.cu` file that has its name.
 """
 
 from pycaffe_lite.backends.cuda.activations import CudaActivations
-from pycaffe_lite.backends.cuda.channels import CudaChannels
 from pycaffe_lite.backends.cuda.convolution import CudaConvolution
+from pycaffe_lite.backends.cuda.lstm import CudaLSTM
+from pycaffe_lite.backends.cuda.normalization import CudaNormalization
 from pycaffe_lite.backends.cuda.pooling import CudaPooling
 from pycaffe_lite.backends.cuda.rows import CudaRows
 from pycaffe_lite.backends.cuda.update import CudaUpdate
 
 
 class CudaBackend(
-    CudaConvolution, CudaPooling, CudaChannels, CudaActivations, CudaRows, CudaUpdate
+    CudaConvolution, CudaPooling, CudaNormalization, CudaActivations, CudaLSTM, CudaRows, CudaUpdate
 ):
     pass

@@ -1,10 +1,10 @@
 // ReLU, and Dropout's mask.
 
-// y may be x. Adding 0 turns -0 into 0.
+// y may be x.
 KERNEL relu(Index count, const float* x, float* y, float slope) {
   Index i = thread_index();
   if (i >= count) return;
-  y[i] = x[i] > 0 ? x[i] : slope * x[i] + 0.f;
+  y[i] = rectified(x[i], slope);
 }
 
 KERNEL relu_grad(Index count, const float* x, const float* dy, float* dx, float slope) {

@@ -1,18 +1,14 @@
 // Sums and scalings of (outer, channels, inner), along the middle axis.
 
-// sums is (channels, lanes). A lane adds every lanes-th term of its channel, so that neighbouring
-// threads read neighbouring elements. `times` may be null.
+// sums is (channels, lanes). `times` may be null.
 KERNEL partial_sums(Index count, const float* x, const float* times, float* sums, Index outer,
                     Index channels, Index inner, Index lanes) {
   Index i = thread_index();
   if (i >= count) return;
   Index channel = i, lane = pop(channel, lanes);
   double sum = 0;
-  for (Index term = lane; term < outer * inner; term += lanes) {
-    Index image = term, position = pop(image, inner);
-    Index at = (image * channels + channel) * inner + position;
-    sum += times ? x[at] * times[at] : x[at];
-  }
+  for_each_term(channel, lane, outer, channels, inner, lanes,
+                [&](Index at) { sum += times ? x[at] * times[at] : x[at]; });
   sums[i] = sum;
 }
 

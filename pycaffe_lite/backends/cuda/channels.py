@@ -13,14 +13,22 @@ def lanes_for(terms: int) -> int:
     return max(1, -(-terms // _TERMS_A_THREAD))
 
 
+def folded(x: Array) -> tuple[int, int, int]:
+    """The number of elements before, along and after the channels."""
+    return len(x), x.shape[1], prod(x.shape[2:])
+
+
 class CudaChannels(Launching):
     def channel_sums(self, x: Array, times: Array | None = None) -> Array:
-        """Adds up partial sums, and then theirs, in an order that only the shape decides."""
-        outer, channels, inner = len(x), x.shape[1], prod(x.shape[2:])
+        outer, channels, inner = folded(x)
         lanes = lanes_for(outer * inner)
-        sums = self.xp.empty((channels,) if lanes == 1 else (1, channels, lanes), self.dtype)
+        sums = self.xp.empty((channels, lanes), self.dtype)
         self.launch("partial_sums", sums.size, x, times, sums, outer, channels, inner, lanes)
-        return sums if lanes == 1 else self.channel_sums(sums)
+        return self.join_lanes(sums)
+
+    def join_lanes(self, sums: Array) -> Array:
+        """Adds up each row of partial sums, in an order that only the shape decides."""
+        return sums[:, 0] if sums.shape[1] == 1 else self.channel_sums(sums[None])
 
     def channel_affine(
         self,
@@ -31,5 +39,4 @@ class CudaChannels(Launching):
         shift: Array | None = None,
         add: bool = False,
     ) -> None:
-        channels, inner = x.shape[1], prod(x.shape[2:])
-        self.launch("channel_affine", x.size, x, y, scale, shift, add, channels, inner)
+        self.launch("channel_affine", x.size, x, y, scale, shift, add, *folded(x)[1:])

@@ -61,10 +61,10 @@ class CudaConvolution(CudaChannels):
             super().convolve_weight_grad(x, dy, dw, window, groups)
         elif _is_depthwise(dw, groups):
             lanes = lanes_for(dy.size // len(dw))
-            sums = self.xp.empty((1, dw.size, lanes), self.dtype)
+            sums = self.xp.empty((dw.size, lanes), self.dtype)
             sizes = len(x), len(dw), len(dw) // groups, lanes, geometry(window, x, dy)
             self.launch("depthwise_weight_grad", sums.size, x, dy, sums, *sizes)
-            dw += self.channel_sums(sums).reshape(dw.shape)
+            dw += self.join_lanes(sums).reshape(dw.shape)
         else:
             share = self.xp.empty(dw.shape, self.dtype)
             for xs, dys in self._chunks(x, dy, window):

@@ -14,7 +14,7 @@ from pycaffe_lite.core.random import permute
 from pycaffe_lite.core.ranks import ALONE, Ranks
 from pycaffe_lite.data.cursor import Bookmark
 from pycaffe_lite.data.lists import Finder, numbered_lines, place
-from pycaffe_lite.errors import FileError, locating, suggestion
+from pycaffe_lite.errors import CaffeError, FileError, locating, suggestion
 from pycaffe_lite.files import refuse_overwriting
 from pycaffe_lite.schema import messages as pb
 
@@ -201,5 +201,7 @@ def _reading(origin: str) -> Iterator[None]:
     with locating(origin):
         try:
             yield
-        except OSError as error:
+        except CaffeError:
+            raise
+        except (OSError, RuntimeError, KeyError, TypeError, ValueError) as error:  # All are h5py's.
             raise FileError(f"it cannot be read as HDF5: {error}") from None

@@ -83,10 +83,10 @@ def _without_padding(layers: Sequence[pb.V1LayerParameter]) -> Iterator[pb.V1Lay
 def _v0_to_v1(layer: pb.V1LayerParameter) -> None:
     """V0 has all settings in one flat list. Those that mean nothing to the type are dropped."""
     flat, types = layer.layer, pb.V1LayerParameter.LayerType
-    kind = _IRREGULAR_V0_TYPES.get(flat.type, flat.type.upper())
+    kind = _IRREGULAR_V0_TYPES.get(flat.type, str(flat.type).upper())
     if kind not in types.DESCRIPTOR.values_by_name:
         known = [*map(str.lower, types.keys()), *_IRREGULAR_V0_TYPES]
-        hint = suggestion(flat.type, known)
+        hint = suggestion(str(flat.type), known)
         raise FileError(f"layer '{flat.name}' has the unknown type '{flat.type}'{hint}")
     block = "convolution_param" if kind == "IM2COL" else f"{kind.lower()}_param"
     for field, value in flat.ListFields():

@@ -9,13 +9,15 @@ _SEGNET_BN_FIELDS = {"scale_filler", "shift_filler", "bn_mode"}
 
 
 def upgrade_net(net: pb.NetParameter, origin: str) -> None:
-    if net.layers:
-        if net.layer:
-            raise FileError(f"{origin}: give all layers as `layer` or as the older `layers`")
+    if net.layers and net.layer:
+        raise FileError(f"{origin}: give all layers as `layer` or as the older `layers`")
+    try:
         with locating(origin):
             net.layer.extend(upgraded_layers(net.layers))
         net.ClearField("layers")
-    _upgrade_inputs(net, origin)
+        _upgrade_inputs(net, origin)
+    except ValueError as error:  # A negative size, say, or a name that is not UTF-8.
+        raise FileError(f"{origin}: an old setting does not fit today's field: {error}") from None
     for layer in net.layer:
         _settle_variant(layer)
         # Old nets list BatchNorm's three statistics as if they were learned.

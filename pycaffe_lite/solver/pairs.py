@@ -1,6 +1,8 @@
 """Keeping a snapshot's weights and its state together."""
 
-from pathlib import Path
+import os
+from contextlib import suppress
+from pathlib import Path, PureWindowsPath
 from zlib import crc32
 
 from pycaffe_lite.errors import FileError
@@ -11,22 +13,26 @@ from pycaffe_lite.schema import binary, hdf5
 from pycaffe_lite.schema import messages as pb
 
 
-def write_pair(net: Net, state: pb.SolverState, state_file: str, *, diffs: bool) -> None:
+def write_pair(
+    net: Net, state: pb.SolverState, weights_file: str, state_file: str, *, diffs: bool
+) -> None:
     """Replaces neither file until both are written, and never leaves a state without weights."""
+    state.learned_net = weights_file.encode(errors="replace")  # Protobuf takes only UTF-8.
     mark = 0
     for parameter in net.parameters:
         mark = crc32(parameter.blob.values.read_on_host(), mark)
     with staged(state_file) as draft:
         if state_file.endswith(".h5"):
             hdf5.write_state(draft, state, mark)
-            save_hdf5_weights(net.core_layers, state.learned_net, diffs=diffs, pair=mark)
+            save_hdf5_weights(net.core_layers, weights_file, diffs=diffs, pair=mark)
         else:
             binary.write_message(draft, state, mark)
-            save_weights(net.name, net.core_layers, state.learned_net, diffs=diffs, pair=mark)
+            save_weights(net.name, net.core_layers, weights_file, diffs=diffs, pair=mark)
 
 
-def load_partner(net: Net, weights_file: Path, state_file: StrPath) -> None:
+def load_partner(net: Net, state: pb.SolverState, state_file: StrPath) -> None:
     """Refuses another snapshot's weights. Those that someone has edited and saved have no mark."""
+    weights_file = _find_weights(os.fsdecode(state.learned_net), Path(state_file))
     marks = {_mark(weights_file), _mark(state_file)}
     if len(marks - {0}) > 1:
         raise FileError(
@@ -34,6 +40,17 @@ def load_partner(net: Net, weights_file: Path, state_file: StrPath) -> None:
             "a later run may have replaced it. To start from it, give it as the weights"
         )
     net.copy_from(weights_file, complete=True)
+
+
+def _find_weights(learned_net: str, state_file: Path) -> Path:
+    """A pair is written side by side, so its partner comes first, even after both have moved."""
+    beside = state_file.parent / PureWindowsPath(learned_net).name
+    renamed = state_file.with_name(state_file.name.replace(".solverstate", ".caffemodel"))
+    for place in (beside, Path(learned_net), renamed):
+        with suppress(OSError):
+            if place != state_file and place.is_file():
+                return place
+    raise FileError(f"its weights are missing: there is no {beside} or {learned_net}")
 
 
 def _mark(path: StrPath) -> int:

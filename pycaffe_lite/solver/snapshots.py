@@ -5,7 +5,7 @@ import re
 import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import numpy as np
 
@@ -71,12 +71,10 @@ class Snapshots:
         weights_file, state_file = (
             self._name(iteration, kind) for kind in ("caffemodel", "solverstate")
         )
-        state = pb.SolverState(
-            iter=iteration, learned_net=weights_file, current_step=self.schedule.current_step
-        )
+        state = pb.SolverState(iter=iteration, current_step=self.schedule.current_step)
         save_progress(state, self.nets, self.ranks)
         if self.ranks.rank == 0:
-            self._write(state, state_file)
+            self._write(state, weights_file, state_file)
         # No rank goes on before the files exist.
         return self.ranks.broadcast((Path(weights_file), Path(state_file)))
 
@@ -89,13 +87,14 @@ class Snapshots:
             check_same_state(state, self.ranks)
             history = self._checked_history(state)
             if state.HasField("learned_net"):
-                load_partner(self.nets[0], _find_weights(state.learned_net, Path(path)), path)
-            self.updater.restore(state, history)
+                load_partner(self.nets[0], state, path)
+            with np.errstate(all="ignore"):  # A history may have overflowed.
+                self.updater.restore(state, history)
             self.schedule.current_step = state.current_step
             restore_progress(state, self.nets, self.ranks.rank)
         return state
 
-    def _write(self, state: pb.SolverState, state_file: str) -> None:
+    def _write(self, state: pb.SolverState, weights_file: str, state_file: str) -> None:
         self.check_writable()
         for parameter in self.updater.parameters:
             if not np.isfinite(parameter.blob.values.read_on_host()).all():
@@ -104,7 +103,7 @@ class Snapshots:
                     "so no snapshot was written"
                 )
         self.updater.save(state)
-        write_pair(self.nets[0], state, state_file, diffs=self.settings.snapshot_diff)
+        write_pair(self.nets[0], state, weights_file, state_file, diffs=self.settings.snapshot_diff)
 
     def _name(self, iteration: int, kind: str) -> str:
         as_hdf5 = pb.enum_name(self.settings, "snapshot_format") == "HDF5"
@@ -129,12 +128,3 @@ class Snapshots:
             if rule in ("AdaGrad", "RMSProp", "AdaDelta") and (array.values < 0).any():
                 raise SolverError(f"its history is negative in places, so it is not {rule}'s")
         return [array.values for array in arrays]
-
-
-def _find_weights(learned_net: str, state_file: Path) -> Path:
-    """A pair is written side by side, so its partner comes first, even after both have moved."""
-    beside = state_file.parent / PureWindowsPath(learned_net).name
-    for place in (beside, Path(learned_net)):
-        if place.is_file():
-            return place
-    raise FileError(f"its weights are missing: there is no {beside} or {learned_net}")

@@ -35,7 +35,8 @@ _TILE_ROWS = 6
 _TILE_REGISTERS = 4 if REGISTERS == 32 else 2
 _TILE_COLUMNS = _TILE_REGISTERS * LANES
 # A panel is the block of b that a column of tiles shares. It is copied so as to stay in cache.
-_PANEL_DEPTH = 512
+_PANEL_DEPTH = 256
+_SMALL_RESULT = 1 << 15
 _PANEL_SIZE = _PANEL_DEPTH * _TILE_COLUMNS
 # What is adjacent in b, and so can be copied a register at a time.
 _ROWS, _COLUMNS, _ITEMS = range(3)
@@ -71,7 +72,7 @@ class Contraction:
             wide = sizes["columns"] >= max(sizes["rows"], get_num_threads() * _TILE_COLUMNS)
             split = "columns" if wide else "rows"
         parts = parts_for(c_size * sizes["depth"], _LEAST_MULTIPLY_ADDS)
-        panel_depth = _panel_depth(sizes["depth"], parts if split == "depth" else 1)
+        panel_depth = _panel_depth(sizes["depth"], c_size, parts if split == "depth" else 1)
 
         block = {"rows": row_block, "columns": LANES, "depth": panel_depth}[split]
         blocks = -(-sizes[split] // block)
@@ -99,10 +100,12 @@ class Contraction:
         _contract(self.parts, flat(a), flat(b), flat(c), bias, add, panels, *self._plan)
 
 
-def _panel_depth(depth: int, parts: int) -> int:
+def _panel_depth(depth: int, c_size: int, parts: int) -> int:
     """Cuts `depth` into equal panels, the same number for each part."""
-    panels = -(-depth // (_PANEL_DEPTH * parts)) * parts
-    return max(1, -(-depth // panels)) if depth else 1
+    # Each panel is a pass over c. Where those are cheap, a shallow one leaves cache for a.
+    deepest = _PANEL_DEPTH // 2 if c_size < min(_SMALL_RESULT, 16 * depth) else _PANEL_DEPTH
+    panels = -(-depth // (deepest * parts)) * parts
+    return -(-depth // panels)
 
 
 def _is_run(table: Array) -> bool:

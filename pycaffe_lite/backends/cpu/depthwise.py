@@ -11,11 +11,13 @@ from pycaffe_lite.backends.cpu.copying import (
     padded_input,
     padded_sums,
 )
-from pycaffe_lite.backends.cpu.loops import CACHED_PLANS, Layout, layout, offsets, windows
+from pycaffe_lite.backends.cpu.loops import CACHED_PLANS, Layout, layout, offsets, reversal, windows
 from pycaffe_lite.backends.cpu.simd import LANES, load, multiply_add, peek, store
 from pycaffe_lite.backends.cpu.team import parallel, parts_for, share
 from pycaffe_lite.backends.cpu.workspace import flat
 from pycaffe_lite.backends.window import Window
+
+_STRIP = 8
 
 
 def applies(w: Array, groups: int) -> bool:
@@ -31,6 +33,9 @@ def convolve(x: Array, w: Array, bias: Array | None, y: Array, window: Window) -
 
 
 def input_grad(dy: Array, w: Array, dx: Array, window: Window) -> None:
+    if reverse := reversal(window, dx.shape[2:], dy.shape[2:]):
+        convolve(dy, w.reshape(len(w), -1)[:, ::-1], None, dx, reverse)
+        return
     dy = channels_last_input("input", dy)
     with padded_sums(dx, window, dy.shape[2:]) as sums:
         tables = _tables(layout(sums), layout(dy), window)
@@ -61,15 +66,25 @@ def _tables(x: Layout, y: Layout, window: Window) -> tuple[Array, Array]:
 def _gather(
     part: int, parts: int, x: Array, w: Array, bias: Array, y: Array, places: Array, taps: Array
 ) -> None:
+    """Four positions share each load of w. At the end, the last one stands in for the missing."""
     channels = len(bias)
-    for position in range(*share(len(places), part, parts)):
+    first, end = share(len(places), part, parts)
+    for p0 in range(first, end, 4):
+        p1, p2, p3 = min(p0 + 1, end - 1), min(p0 + 2, end - 1), min(p0 + 3, end - 1)
+        at0, at1, at2, at3 = places[p0], places[p1], places[p2], places[p3]
         for c in range(0, channels, LANES):
-            at, lanes = peek(places, 0, position) + c, channels - c
-            total = load(bias, c, lanes)
+            lanes = channels - c
+            sum0 = sum1 = sum2 = sum3 = load(bias, c, lanes)
             for tap in range(len(taps)):
-                value = load(x, at + peek(taps, 0, tap), lanes)
-                total = multiply_add(value, load(w, tap * channels + c, lanes), total)
-            store(y, position * channels + c, lanes, total)
+                weight, step = load(w, tap * channels + c, lanes), peek(taps, 0, tap) + c
+                sum0 = multiply_add(load(x, at0 + step, lanes), weight, sum0)
+                sum1 = multiply_add(load(x, at1 + step, lanes), weight, sum1)
+                sum2 = multiply_add(load(x, at2 + step, lanes), weight, sum2)
+                sum3 = multiply_add(load(x, at3 + step, lanes), weight, sum3)
+            store(y, p0 * channels + c, lanes, sum0)
+            store(y, p1 * channels + c, lanes, sum1)
+            store(y, p2 * channels + c, lanes, sum2)
+            store(y, p3 * channels + c, lanes, sum3)
 
 
 @parallel
@@ -92,14 +107,27 @@ def _scatter(
 def _correlate(
     part: int, parts: int, x: Array, dy: Array, sums: Array, images: int, places: Array, taps: Array
 ) -> None:
-    channels, per_image = len(dy) // len(places), len(places) // images
-    first, end = share(images, part, parts)
-    for position in range(first * per_image, end * per_image):
-        image_sums = position // per_image * len(taps) * channels
-        for c in range(0, channels, LANES):
-            lanes = channels - c
-            grad = load(dy, position * channels + c, lanes)
-            for tap in range(len(taps)):
-                value = load(x, peek(places, 0, position) + peek(taps, 0, tap) + c, lanes)
-                at = image_sums + tap * channels + c
-                store(sums, at, lanes, multiply_add(grad, value, load(sums, at, lanes)))
+    """Three taps share each load of dy, and keep their sums in registers for a strip."""
+    channels, per_image, last = len(dy) // len(places), len(places) // images, len(taps) - 1
+    for image in range(*share(images, part, parts)):
+        end = (image + 1) * per_image
+        for first in range(image * per_image, end, _STRIP):
+            for c in range(0, channels, LANES):
+                lanes, to = channels - c, image * len(taps) * channels + c
+                for t0 in range(0, len(taps), 3):
+                    t1, t2 = min(t0 + 1, last), min(t0 + 2, last)
+                    step0, step1, step2 = taps[t0] + c, taps[t1] + c, taps[t2] + c
+                    sum0 = load(sums, to + t0 * channels, lanes)
+                    sum1 = load(sums, to + t1 * channels, lanes)
+                    sum2 = load(sums, to + t2 * channels, lanes)
+                    for position in range(first, min(first + _STRIP, end)):
+                        grad, at = (
+                            load(dy, position * channels + c, lanes),
+                            peek(places, 0, position),
+                        )
+                        sum0 = multiply_add(load(x, at + step0, lanes), grad, sum0)
+                        sum1 = multiply_add(load(x, at + step1, lanes), grad, sum1)
+                        sum2 = multiply_add(load(x, at + step2, lanes), grad, sum2)
+                    store(sums, to + t0 * channels, lanes, sum0)
+                    store(sums, to + t1 * channels, lanes, sum1)
+                    store(sums, to + t2 * channels, lanes, sum2)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numba.extending
 from llvmlite import ir
-from numba.core import cgutils
+from numba.core import caching, cgutils
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -32,13 +32,24 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(**options)(function))
 
 
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    """Loads machine code without starting Numba's compiler and its runtime, which take 40 MB.
+
+    Kernels call neither. On a miss, compiling starts them anyway.
+    """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def entry_point(function: Function) -> Function:
     """Compiles a function that Python calls, and keeps the machine code on disk."""
     # Numba notices edits only in a function's own file. The name carries those of its helpers.
     function.__qualname__ += f"_{_SOURCES_DIGEST}"
     compiled = numba.njit(**_OPTIONS)(function)
     with suppress(RuntimeError):  # With no writable folder, each process compiles afresh.
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return cast(Function, compiled)
 
 

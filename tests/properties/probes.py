@@ -3,6 +3,11 @@
 import numpy as np
 
 
+def infer(caffe, case):
+    net = caffe.Net(case["model"], caffe.TEST, weights=case["weights"])
+    return net.forward(x=np.array(case["x"], np.float32))
+
+
 def play_files(caffe, case):
     solver = caffe.get_solver(case["solver"])
     solver.net.copy_from(case["weights"])

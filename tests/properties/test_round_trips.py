@@ -36,9 +36,16 @@ def test_text_and_weights_give_the_same_bits(r, save):
     np.testing.assert_equal(*results)
 
 
+def has_signal(sketch, r):
+    """Export refuses a net if all that it has to compare is zeros, or their rounding."""
+    outputs_of(net := trained(sketch), noise(r, (1, *sketch.shapes["x"][1:])))
+    return all(abs(blob.data).max() > 1e-4 for blob in net.blobs.values())
+
+
 @seeded(50)
 def test_an_export_computes_the_net_at_sizes_that_its_check_never_saw(r):
-    sketch = random_net(r, deployed=True)
+    sketches = (random_net(r, deployed=True) for _ in range(20))
+    sketch = next(each for each in sketches if has_signal(each, r))
     net, shapes = trained(sketch), [sketch.other_input_shape(r) for _ in range(3)]
     try:
         report = caffe.export_onnx(net, "net.onnx", dynamic=True)

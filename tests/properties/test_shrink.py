@@ -1,13 +1,15 @@
 """`shrink` keeps the function of a random net in which random units have died."""
 
 import re
+from random import Random
 
 import numpy as np
 
 import pycaffe_lite as caffe
 from tests.properties import blocks
 from tests.properties.nets import random_net
-from tests.properties.support import assert_same_outputs, noise, outputs_of, seeded, trained
+from tests.properties.probes import infer
+from tests.properties.support import assert_same_outputs, noise, outputs_of, seeded, seeds, trained
 
 # More of the layers that a cut can be carried through.
 BLOCKS = blocks.BLOCKS + blocks.FORK_BLOCKS + [blocks.inception, blocks.pooling] * 3
@@ -26,13 +28,18 @@ def pruned(sketch, seed):
     return net
 
 
-@seeded(80)
-def test_a_shrunk_net_computes_the_same(r):
-    sketch, seed = random_net(r, deployed=True, blocks=BLOCKS), r.randrange(1000)
+def shrinkable(r, **wishes):
+    sketch = random_net(r, deployed=True, **wishes)
     for name in list(sketch.unread):  # An output keeps its channels, so each gets a reader.
         sketch.attempt(lambda s, r, _, x=name: blocks.linear_run(s, r, x), r)
     if not re.search('"(Convolution|InnerProduct)"', sketch.text):
         blocks.dense_run(sketch, r, sketch.unread[0])
+    return sketch, r.randrange(1000)
+
+
+@seeded(80)
+def test_a_shrunk_net_computes_the_same(r):
+    sketch, seed = shrinkable(r, blocks=BLOCKS)
     report = caffe.shrink(pruned(sketch, seed), "small")
     for shape in (sketch.shapes["x"], sketch.other_input_shape(r)):
         small, x = caffe.Net("small.prototxt", caffe.TEST), 3 * noise(r, shape)
@@ -44,3 +51,17 @@ def test_a_shrunk_net_computes_the_same(r):
     for name, counts in caffe.measure_sparsity(small).layers.items():
         if name in report.widths:
             assert counts.dead_units <= report.kept.get(name, [0])[0], f"{name} in {sketch}"
+
+
+def test_real_caffe_computes_the_same_with_it(real_caffe):
+    cases, originals, cut = [], [], 0
+    for number in seeds(10):
+        sketch, seed = shrinkable(r := Random(number), plain=True)
+        report = caffe.shrink(pruned(sketch, seed), f"small{number}")
+        cut += sum(before - after for before, after in report.widths.values())
+        x = noise(r, sketch.shapes["x"])
+        cases.append({"model": str(report.model), "weights": str(report.weights), "x": x.tolist()})
+        originals.append((outputs_of(pruned(sketch, seed), x), sketch))
+    assert cut > len(cases)
+    for found, original in zip(real_caffe.call(infer, cases), originals, strict=True):
+        assert_same_outputs(found or {}, *original)

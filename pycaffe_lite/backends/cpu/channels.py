@@ -5,13 +5,14 @@ import numpy as np
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu.jit import inlined
 from pycaffe_lite.backends.cpu.loops import all_channels_last
-from pycaffe_lite.backends.cpu.simd import LANES, load, multiply_add, store, zeros
+from pycaffe_lite.backends.cpu.simd import LANES, load, multiply_add, prefetch, store, zeros
 from pycaffe_lite.backends.cpu.team import parallel, parts_for, share
 from pycaffe_lite.backends.cpu.workspace import ABSENT, flat, or_absent, scratch
 from pycaffe_lite.backends.reference import Backend
 
-# A sum stays in a register for a strip of positions, and in float32 for a block of them.
-STRIP, _BLOCK = 16, 256
+# A sum stays in float32 for a block of positions, and in a register for a strip of them. A strip is
+# read down its columns, which the processor cannot foresee: hence the prefetching.
+_BLOCK, _STRIP = 256, 8
 
 
 class TunedChannels(Backend):
@@ -61,11 +62,10 @@ def _sums(x: Array, times: Array, centre: Array) -> Array:
 
 
 @inlined
-def strips(block: int, channels: int, size: int) -> range:
-    """Where each strip of a block starts."""
-    return range(
-        block * _BLOCK * channels, min((block + 1) * _BLOCK * channels, size), STRIP * channels
-    )
+def strips(block: int, channels: int, size: int) -> tuple[int, int, int]:
+    """A block's start and end, and the length of its strips."""
+    start = block * _BLOCK * channels
+    return start, min(start + _BLOCK * channels, size), _STRIP * channels
 
 
 @parallel
@@ -73,11 +73,13 @@ def _sum_blocks(part: int, parts: int, x: Array, times: Array, centre: Array, su
     """Sums of x, of x · times, or of (x − centre)²."""
     blocks, _, channels = sums.shape
     for block in range(*share(blocks, part, parts)):
-        for strip, start in enumerate(strips(block, channels, len(x))):
+        first, end, strip = strips(block, channels, len(x))
+        for start in range(first, end, strip):
             for c in range(0, channels, LANES):
                 lanes, running = channels - c, zeros(1)
                 middle = load(centre, c, lanes) if len(centre) else running
-                for at in range(start + c, min(start + STRIP * channels, len(x)), channels):
+                for at in range(start + c, min(start + strip, end), channels):
+                    prefetch(x, at + 2 * strip)
                     term = load(x, at, lanes)
                     if len(centre):
                         running = multiply_add(term - middle, term - middle, running)
@@ -86,7 +88,9 @@ def _sum_blocks(part: int, parts: int, x: Array, times: Array, centre: Array, su
                     else:
                         running += term
                 at = block * channels + c
-                store(sums, at, lanes, running + load(sums, at, lanes) if strip else running)
+                store(
+                    sums, at, lanes, running + load(sums, at, lanes) if start > first else running
+                )
 
 
 @parallel

@@ -4,9 +4,9 @@ from typing import Any
 
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu.activations import gated
-from pycaffe_lite.backends.cpu.channels import STRIP, block_sums, strips, total
+from pycaffe_lite.backends.cpu.channels import block_sums, strips, total
 from pycaffe_lite.backends.cpu.loops import all_channels_last
-from pycaffe_lite.backends.cpu.simd import LANES, load, multiply_add, store, zeros
+from pycaffe_lite.backends.cpu.simd import LANES, load, multiply_add, prefetch, store, zeros
 from pycaffe_lite.backends.cpu.team import parallel, parts_for, share
 from pycaffe_lite.backends.cpu.workspace import ABSENT, flat, or_absent
 from pycaffe_lite.backends.reference import Backend
@@ -83,18 +83,22 @@ def _gate_and_sum(
 ) -> None:
     blocks, _, channels = sums.shape
     for block in range(*share(blocks, part, parts)):
-        for strip, start in enumerate(strips(block, channels, len(dy))):
+        first, end, strip = strips(block, channels, len(dy))
+        for start in range(first, end, strip):
             for c in range(0, channels, LANES):
                 lanes, along_unit, plain = channels - c, zeros(1), zeros(1)
-                for at in range(start + c, min(start + STRIP * channels, len(dy)), channels):
+                for at in range(start + c, min(start + strip, end), channels):
+                    prefetch(dy, at + 2 * strip)
+                    prefetch(unit, at + 2 * strip)
                     grad = load(dy, at, lanes)
                     if slope != _NO_RELU:
+                        prefetch(y, at + 2 * strip)
                         grad = gated(load(y, at, lanes), grad, slope)
                         store(dy, at, lanes, grad)
                     along_unit = multiply_add(grad, load(unit, at, lanes), along_unit)
                     plain += grad
                 at = 2 * block * channels + c
-                if strip:
+                if start > first:
                     along_unit += load(sums, at, lanes)
                     plain += load(sums, at + channels, lanes)
                 store(sums, at, lanes, along_unit)

@@ -214,3 +214,17 @@ def peek(_: Any, array: Any, base: Any, offset: Any) -> Any:
         return builder.load(address(context, builder, array, *args))
 
     return array.dtype(array, types.intp, types.intp), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, at: Any) -> Any:
+    """Asks for array[at] to be brought into the cache. It may lie past the end."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = builder.bitcast(address(context, builder, array, *args), cgutils.voidptr_t)
+        reading, nearest_cache, is_data = _INT(0), _INT(3), _INT(1)
+        call_llvm(
+            builder, "llvm.prefetch.p0", ir.VoidType(), pointer, reading, nearest_cache, is_data
+        )
+
+    return types.void(array, types.intp), emit

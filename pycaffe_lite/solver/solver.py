@@ -9,7 +9,7 @@ from pathlib import Path
 from time import perf_counter
 
 from pycaffe_lite.core.random import STREAM, set_random_seed
-from pycaffe_lite.core.ranks import job
+from pycaffe_lite.core.ranks import ALONE, job
 from pycaffe_lite.errors import SolverError, locating
 from pycaffe_lite.files import AnyPath, locate
 from pycaffe_lite.net import Net
@@ -21,6 +21,7 @@ from pycaffe_lite.solver.agreement import check_same_settings, have_same_batch
 from pycaffe_lite.solver.exchange import Exchange
 from pycaffe_lite.solver.memory import require_for_training
 from pycaffe_lite.solver.nets import build_nets
+from pycaffe_lite.solver.progress import restore_progress, save_progress
 from pycaffe_lite.solver.rates import Schedule
 from pycaffe_lite.solver.snapshots import Snapshots, snapshot_prefix
 from pycaffe_lite.solver.update import Updater, check_update_settings
@@ -175,8 +176,11 @@ class Solver:
             self._has_begun = True
         while self.iter < end and not self._stopping():
             if self._due(p.test_interval) and (self.iter or p.test_initialization):
+                # A run that stops here will test again when it goes on, so undo this test.
+                save_progress(untested := pb.SolverState(), self.test_nets, ALONE)
                 self.test_all()
                 if self._stopping():
+                    restore_progress(untested, self.test_nets, rank=0)
                     break
             self._iterate()
             if self._due(p.snapshot) or self._ranks.any(self._snapshot_requested):

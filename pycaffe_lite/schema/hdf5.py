@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from pycaffe_lite.errors import FileError, locating
-from pycaffe_lite.files import StrPath, reporting, staged
+from pycaffe_lite.files import StrPath, reporting, write_bytes
 from pycaffe_lite.limits import MAX_NESTING
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.binary import (
@@ -151,11 +152,9 @@ def _reading(path: StrPath, kind: str) -> Iterator[Any]:
 def _writing(path: StrPath, pair: int) -> Iterator[Any]:
     import h5py
 
-    with (
-        staged(path) as draft,
-        draft.open("w+b") as stream,  # Through a Python file, a full disk is an ordinary OSError.
-        h5py.File(stream, "w", libver=FORMAT_WITH_CHECKSUMS) as file,
-    ):
+    # In memory first: on a full disk, h5py loses some errors, and may crash the process.
+    with h5py.File(content := BytesIO(), "w", libver=FORMAT_WITH_CHECKSUMS) as file:
         if pair:
             file.attrs[_PAIR_MARK] = np.uint32(pair)
         yield file
+    write_bytes(path, content.getvalue())

@@ -9,6 +9,7 @@ from io import BufferedIOBase, BytesIO
 from pathlib import Path
 
 from pycaffe_lite.errors import FileError
+from pycaffe_lite.limits import require_memory
 
 StrPath = str | os.PathLike[str]
 AnyPath = StrPath | bytes
@@ -48,6 +49,7 @@ def read_bytes(path: StrPath, limit: int = MAX_FILE_BYTES) -> bytes:
     with reporting("read", path), Path(path).open("rb") as file:
         if (size := os.fstat(file.fileno()).st_size) > limit:
             raise FileError(f"{path} has {size:,} bytes; the limit for such a file is {limit:,}")
+        require_memory(size, f"reading {path}", FileError)
         return file.read() if size else read_stream(file, limit, path)
 
 

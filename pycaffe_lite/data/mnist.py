@@ -12,11 +12,12 @@ from urllib.request import urlopen
 
 import numpy as np
 
-from pycaffe_lite.backends.arrays import Array
+from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.data import database
 from pycaffe_lite.data.datum import encode_record
 from pycaffe_lite.errors import FileError
 from pycaffe_lite.files import MAX_FILE_BYTES, StrPath, read_bytes
+from pycaffe_lite.limits import require_memory
 
 MIRROR = "https://ossci-datasets.s3.amazonaws.com/mnist"
 SAMPLE = Path(__file__).parent / "mnist_sample"
@@ -77,38 +78,47 @@ def _read_file(folder: Path, name: str) -> Array:
 
 
 def _read_idx(path: StrPath) -> Array:
-    return _parse_idx(_unpack(read_bytes(path), str(path), MAX_FILE_BYTES), str(path))
+    return _as_array(*_unpack_idx(read_bytes(path), str(path), MAX_FILE_BYTES))
 
 
 def _fetch(url: str, name: str) -> Array:
     try:
         with urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
-            content = _unpack(response.read(_MAX_DOWNLOAD_BYTES), url, _MAX_DOWNLOAD_BYTES)
+            content = response.read(_MAX_DOWNLOAD_BYTES)
     except (OSError, HTTPException, ValueError) as error:
         raise FileError(f"cannot download {url}: {error}") from None
-    if hashlib.sha256(content).hexdigest() != SHA256[name]:
+    header, items = _unpack_idx(content, url, _MAX_DOWNLOAD_BYTES)
+    if hashlib.sha256(header + items).hexdigest() != SHA256[name]:
         raise FileError(f"{url} does not have MNIST's checksum")
-    return _parse_idx(content, url)
+    return _as_array(header, items)
 
 
-def _unpack(content: bytes, origin: str, limit: int) -> bytes:
-    if not content.startswith(_GZIP_MAGIC):
-        return content
+def _unpack_idx(content: bytes, origin: str, limit: int) -> tuple[bytes, bytes]:
+    """Two zero bytes, the item type, the number of axes, a big-endian size for each; the items."""
+    packed = io.BytesIO(content)
+    stream = gzip.GzipFile(fileobj=packed) if content.startswith(_GZIP_MAGIC) else packed
     try:
-        return gzip.GzipFile(fileobj=io.BytesIO(content)).read(limit)
+        header = stream.read(4)
+        if header[:3] != bytes([0, 0, _UNSIGNED_BYTES]) or header[3:] not in (b"\1", b"\3"):
+            raise FileError(f"{origin} is not an idx file of bytes, with images or labels")
+        header += stream.read(4 * header[3])
+        if (count := prod(shape := _shape(header))) > limit:
+            raise FileError(f"{origin} announces {count:,} bytes; the limit is {limit:,}")
+        require_memory(count, f"reading {origin}", FileError)
+        items = stream.read(count + 1)
     except (OSError, EOFError, zlib.error) as error:
         raise FileError(f"{origin} is damaged or cut short: {error}") from None
+    if len(items) != count or not count:
+        raise FileError(f"{origin} does not hold the {shape} images or labels it announces")
+    return header, items
 
 
-def _parse_idx(content: bytes, origin: str) -> Array:
-    """Two zero bytes, the item type, the number of axes, a big-endian size for each, the items."""
-    if len(content) < 4 or content[:3] != bytes([0, 0, _UNSIGNED_BYTES]):
-        raise FileError(f"{origin} is not an idx file of bytes")
-    start = 4 + 4 * content[3]
-    shape = [int.from_bytes(content[at : at + 4]) for at in range(4, start, 4)]
-    if len(content) != start + prod(shape) or len(shape) not in (1, 3):
-        raise FileError(f"{origin} does not hold the {tuple(shape)} images or labels it announces")
-    return np.frombuffer(content, np.uint8, offset=start).reshape(shape)
+def _shape(header: bytes) -> Shape:
+    return tuple(int.from_bytes(header[4 * axis :][4:8]) for axis in range(header[3]))
+
+
+def _as_array(header: bytes, items: bytes) -> Array:
+    return np.frombuffer(items, np.uint8).reshape(_shape(header))
 
 
 def _sets(arrays: dict[str, Array]) -> tuple[Digits, Digits]:
@@ -120,6 +130,6 @@ def _sets(arrays: dict[str, Array]) -> tuple[Digits, Digits]:
 
 
 def _digits(images: Array, labels: Array, origin: str) -> Digits:
-    if images.ndim != 3 or not images.size or labels.shape != images.shape[:1]:
+    if images.ndim != 3 or labels.shape != images.shape[:1]:
         raise FileError(f"{origin} images of shape {images.shape} have labels of {labels.shape}")
     return Digits(images[:, None], labels)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from pycaffe_lite.errors import FileError, locating
 from pycaffe_lite.files import MAX_FILE_BYTES, StrPath, read_bytes, reporting, staged
-from pycaffe_lite.limits import check_shape
+from pycaffe_lite.limits import check_shape, require_memory
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema import seal
 from pycaffe_lite.schema.upgrade import upgrade_net
@@ -37,8 +37,10 @@ StoredWeights = dict[str, dict[int, StoredArray]]
 
 
 def read_message(path: StrPath, message: Any, kind: str) -> Any:
+    content = seal.unsealed(read_bytes(path), path)
+    require_memory(len(content), f"decoding {path}", FileError)  # Or it would seem damaged.
     try:
-        message.ParseFromString(seal.unsealed(read_bytes(path), path))
+        message.ParseFromString(content)
     except DecodeError:
         raise FileError(f"{path} is not a {kind}, or is damaged or cut short") from None
     return message

@@ -5,6 +5,7 @@ import random
 import shutil
 import subprocess
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from pathlib import Path
@@ -14,6 +15,7 @@ import pytest
 
 from pycaffe_lite import backends
 from pycaffe_lite.backends.arrays import channels_last_view
+from pycaffe_lite.backends.cpu import plans
 from pycaffe_lite.backends.reference.lrn import Neighborhood
 from pycaffe_lite.backends.reference.normalization import Tail
 from pycaffe_lite.backends.threads import set_num_threads
@@ -215,6 +217,24 @@ def test_fused_update(rule, l1, proximal):
         for found, expected in zip(fused, plain, strict=True):
             assert_close(found, expected, 1e-6)
         np.testing.assert_array_equal(fused[0] == 0, plain[0] == 0)
+
+
+def test_plans_for_ever_new_shapes_stay_within_their_budget(monkeypatch):
+    monkeypatch.setattr(plans, "TABLE_BUDGET", 1 << 20)
+    w, window = np.ones((2, 1, 1, 1), np.float32), Window((1, 1), (1, 1), (0, 0), (1, 1))
+
+    def convolve(width):
+        x, y = np.ones((1, 1, 100, width), np.float32), np.zeros((1, 2, 100, width), np.float32)
+        TUNED.convolve(x, w, None, y, window, 1)
+        assert y.all()
+
+    convolve(300)
+    tracemalloc.start()
+    for width in range(200, 300):  # Their tables come to 40 MB.
+        convolve(width)
+    kept, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert kept < 2 * plans.TABLE_BUDGET
 
 
 def big_product(seed):

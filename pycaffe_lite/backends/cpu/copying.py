@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from math import prod
 
 import numpy as np
@@ -11,7 +10,6 @@ from numpy.typing import DTypeLike
 from pycaffe_lite.backends.arrays import Array, Shape, channels_last_view, is_channels_last
 from pycaffe_lite.backends.cpu.jit import inlined
 from pycaffe_lite.backends.cpu.loops import (
-    CACHED_PLANS,
     Layout,
     Loops,
     count,
@@ -20,6 +18,7 @@ from pycaffe_lite.backends.cpu.loops import (
     loops,
     offsets,
 )
+from pycaffe_lite.backends.cpu.plans import remembered
 from pycaffe_lite.backends.cpu.simd import LANES, load, store, zeros
 from pycaffe_lite.backends.cpu.team import parallel, parts_for, share, vector_share
 from pycaffe_lite.backends.cpu.transposing import transpose
@@ -90,7 +89,7 @@ def _interior(padded: Array, window: Window) -> Array:
     return flat(padded)[corner // 4 :]
 
 
-@lru_cache(CACHED_PLANS)
+@remembered
 def _borders(image: Shape, padded_size: Shape, window: Window) -> Array:
     """The start and end of each run of padding in one channels-last image."""
     outside = np.ones(padded_size, np.int8)
@@ -123,7 +122,7 @@ def _copy(source: Array, read: Layout, target: Array, written: Layout, add: bool
         _copy_blocks(parts_for(size), *bits, add, *_copy_plan(read, written))
 
 
-@lru_cache(CACHED_PLANS)
+@remembered
 def _copy_plan(read: Layout, written: Layout) -> tuple[Array, Array, int, Array, Array]:
     """Where each block starts on both sides; then a run's length, or a transposition's tables."""
     sides = loops(read), loops(written)

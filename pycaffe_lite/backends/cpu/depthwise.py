@@ -1,7 +1,5 @@
 """Convolution with one filter for each channel. Channels go across lanes; threads own images."""
 
-from functools import lru_cache
-
 import numpy as np
 
 from pycaffe_lite.backends.arrays import Array
@@ -11,7 +9,8 @@ from pycaffe_lite.backends.cpu.copying import (
     padded_input,
     padded_sums,
 )
-from pycaffe_lite.backends.cpu.loops import CACHED_PLANS, Layout, layout, offsets, reversal, windows
+from pycaffe_lite.backends.cpu.loops import Layout, layout, offsets, reversal, windows
+from pycaffe_lite.backends.cpu.plans import remembered
 from pycaffe_lite.backends.cpu.simd import LANES, load, multiply_add, peek, store
 from pycaffe_lite.backends.cpu.team import parallel, parts_for, share
 from pycaffe_lite.backends.cpu.workspace import flat
@@ -55,7 +54,7 @@ def _by_tap(w: Array) -> Array:
     return w.reshape(len(w), -1).T.ravel()
 
 
-@lru_cache(CACHED_PLANS)
+@remembered
 def _tables(x: Layout, y: Layout, window: Window) -> tuple[Array, Array]:
     """Where each window starts, and where its taps lie from there."""
     walk = windows(x, 1, window, y)

@@ -1,16 +1,14 @@
 """Describing a walk through an array's memory, as nested loops and as a table of offsets."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from pycaffe_lite.backends.arrays import Array, Shape
+from pycaffe_lite.backends.cpu.plans import remembered, spend
 from pycaffe_lite.backends.window import Window
-
-CACHED_PLANS = 1024
 
 Layout = tuple[Shape, Shape]
 """An array's shape and strides: all that a plan depends on."""
@@ -30,7 +28,7 @@ def count(walk: Loops) -> int:
     return prod(size for size, _ in walk)
 
 
-@lru_cache(CACHED_PLANS)
+@remembered
 def is_dense(array: Layout) -> bool:
     """Whether its elements fill a block of memory, with no gaps."""
     walk = sorted((step, size) for size, step in loops(array) if size > 1)
@@ -42,7 +40,7 @@ def all_channels_last(*arrays: Array | None) -> bool:
     return all(array is None or _is_channels_last(array.shape, array.strides) for array in arrays)
 
 
-@lru_cache(CACHED_PLANS)
+@remembered
 def _is_channels_last(shape: Shape, strides: Shape) -> bool:
     if len(shape) < 2 or not prod(shape):
         return False
@@ -55,12 +53,13 @@ def offsets(walk: Loops) -> Array:
     return _offsets(tuple(walk))
 
 
-@lru_cache(CACHED_PLANS)
+@remembered
 def _offsets(walk: Loops) -> Array:
     """Plans share these tables, which can be as long as a blob has positions."""
     table = np.zeros(1, np.int64)
     for size, step in walk:
         table = (table[:, None] + step * np.arange(size)).ravel()
+    spend(table.nbytes)
     return table
 
 
@@ -92,7 +91,7 @@ def windows(array: Layout, groups: int, window: Window, out: Layout) -> Activati
     return whole._replace(space=space, taps=taps)
 
 
-@lru_cache(CACHED_PLANS)
+@remembered
 def reversal(window: Window, size: Shape, out_size: Shape) -> Window | None:
     """The window that gathers an input's gradient from the output's, with its taps reversed.
 

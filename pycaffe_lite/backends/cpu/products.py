@@ -4,8 +4,11 @@ from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu.contraction import Contraction, Scattered, planned
 from pycaffe_lite.backends.cpu.copying import copy
 from pycaffe_lite.backends.cpu.loops import Layout, layout, loops
+from pycaffe_lite.backends.cpu.tiles import PANEL_DEPTH
 from pycaffe_lite.backends.cpu.workspace import scratch
 from pycaffe_lite.backends.reference import Backend
+
+_WORTH_A_COPY = 128
 
 
 class TunedProducts(Backend):
@@ -16,13 +19,22 @@ class TunedProducts(Backend):
             return
         if not out.flags.c_contiguous:
             a, b, out = b.T, a.T, out.T
-        if b.flags.c_contiguous or len(a) >= b.shape[1]:
+        if b.flags.c_contiguous and not a.flags.c_contiguous and min(b.shape) >= _WORTH_A_COPY:
+            _multiply_by_slabs(a, b, out, add)
+        elif b.flags.c_contiguous or len(a) >= b.shape[1]:
             _plan(layout(a), layout(b)).run(a, b, out, add=add)
-            return
-        # The right-hand matrix gets transposed on its way to the kernel: let that be the smaller.
-        transposed = scratch("product", out.size).reshape(out.T.shape)
-        _plan(layout(b.T), layout(a.T)).run(b.T, a.T, transposed)
-        copy(transposed.T, out, add=add)
+        else:  # The right-hand matrix gets transposed on its way in: let that be the smaller.
+            transposed = scratch("product", out.size).reshape(out.T.shape)
+            _plan(layout(b.T), layout(a.T)).run(b.T, a.T, transposed)
+            copy(transposed.T, out, add=add)
+
+
+def _multiply_by_slabs(a: Array, b: Array, out: Array, add: bool) -> None:
+    """Read where it lies, a transposed a would crowd into a few of the cache's sets."""
+    for k in range(0, len(b), PANEL_DEPTH):
+        columns, rows = a[:, k : k + PANEL_DEPTH], b[k : k + PANEL_DEPTH]
+        copy(columns, slab := scratch("product", columns.size).reshape(columns.shape))
+        _plan(layout(slab), layout(rows)).run(slab, rows, out, add=add or k > 0)
 
 
 @planned

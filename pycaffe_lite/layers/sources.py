@@ -55,8 +55,9 @@ class DummyData(Source):
         self.fillers = _for_each(top, p.data_filler or [pb.FillerParameter()], "fillers")
         for blob, shape, filler in zip(top, self._shapes(top), self.fillers, strict=True):
             blob.reshape(*shape)
-            # An empty blob has the filler checked, and draws nothing.
-            fill(blob if filler.type == "constant" else Blob(), filler)
+            fill(Blob(), filler)  # An empty blob has the filler checked, and draws nothing.
+            if filler.type == "constant" and filler.value:  # Zeros take no memory until read.
+                self.unfilled.append((blob, filler))
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         for index, (blob, filler) in enumerate(zip(top, self.fillers, strict=True)):

@@ -21,6 +21,7 @@ from tests.data import samples
 from tests.forks.cases import CASES
 from tests.parity.families import FAMILIES
 from tests.safety.mutation import mutate_bytes, mutate_message, mutate_text
+from tests.safety.runs import BODY, SOURCES
 from tests.schema.test_upgrades import NETS
 from tests.support import data, dense, inputs, layer, make_net, make_solver, write, write_digits
 
@@ -257,5 +258,16 @@ def nets():
         if sum(blob.count for blob in net.blobs.values()) < 10**6:
             net.forward()
             net.backward()
+
+    return trial
+
+
+@target
+def checks():
+    sound = as_text(text_format.Parse(SOURCES["dummy"] + BODY, pb.NetParameter()))
+
+    def trial(random):
+        if problems := caffe.check(put("net", mutate_text(random, sound))).problems:
+            raise caffe.CaffeError(problems[0])
 
     return trial

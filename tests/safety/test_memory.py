@@ -87,7 +87,13 @@ def test_a_pass_that_is_too_large(system, takes_little):
         net.forward()
 
 
-def test_such_a_net_runs_once_its_input_is_smaller(system):
+def test_dummy_data_that_is_too_large(system, takes_little):
+    net = make_net(layer("DummyData", "", "a b", "dummy_data_param { shape { dim: 20000000 } }"))
+    with pytest.raises(caffe.CaffeError, match=r"a forward pass, .* needs 153 MiB"):
+        net.forward()
+
+
+def test_a_large_net_runs_once_its_input_is_smaller(system):
     net = make_net(chain(10, mib=20))
     net.blobs["x0"].reshape(1, 3)
     assert net.forward(x0=[[-1, 2, -3]])["x10"].tolist() == [[1, 2, 3]]

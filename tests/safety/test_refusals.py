@@ -154,6 +154,13 @@ def vast_prototxt():
     return TRAIN
 
 
+@refusal("w is not a caffemodel")
+def endless_nesting():
+    scoring()
+    Path("w").write_bytes(b"\x7b" * 10**6 + b"\x7c" * 10**6)  # Groups that open, and then close.
+    return TEST
+
+
 @refusal("images does not hold the (1, 2, 2) images")
 def gzip_bomb():
     header = bytes([0, 0, 8, 3, 0, 0, 0, 1, 0, 0, 0, 2, 0, 0, 0, 2])

@@ -73,6 +73,11 @@ def linear_run(s, r, x, choose=filters, **wishes):
     return normalized(s, r, s.add(kind, x, frozen(r) + text))
 
 
+def activation_first(s, r, x):
+    """The activation's backward needs a top that the run then overwrites."""
+    normalized(s, r, s.add(r.choice(["ReLU", "TanH"]), x, in_place=r.random() < 0.5))
+
+
 def dense_run(s, r, x):
     linear_run(s, r, x, dense)
 
@@ -201,4 +206,4 @@ def head(s, r, losses):
 
 BLOCKS = [linear_run] * 4 + [activations, pooling] * 2
 BLOCKS += [dense_run, deconvolution, residual, inception, shared_weights, lrn, combination, routing]
-FORK_BLOCKS = [squeeze_and_excite, fork_layer, fork_layer]
+BEYOND_CAFFE = [activation_first, squeeze_and_excite, fork_layer, fork_layer]

@@ -9,7 +9,7 @@ from pycaffe_lite.layers.convolution import Convolution, Im2col
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.deploy import on_inputs
 from pycaffe_lite.schema import messages as pb
-from tests.properties.blocks import BLOCKS, FORK_BLOCKS, head
+from tests.properties.blocks import BEYOND_CAFFE, BLOCKS, head
 from tests.support import inputs, layer
 
 MOST_VALUES = 2500
@@ -89,7 +89,7 @@ class Sketch:
 def random_net(r, plain=False, deployed=False, blocks=()):
     """A `deployed` one is in TEST, and has no losses."""
     sketch = Sketch(r, plain, deployed)
-    blocks = blocks or (BLOCKS if plain else BLOCKS + FORK_BLOCKS)
+    blocks = blocks or (BLOCKS if plain else BLOCKS + BEYOND_CAFFE)
     for _ in range(r.randint(1, 6)):
         any(sketch.attempt(r.choice(blocks), r) for _ in range(5))
     head(sketch, r, losses=not deployed)

@@ -12,7 +12,7 @@ from tests.properties.probes import infer
 from tests.properties.support import assert_same_outputs, noise, outputs_of, seeded, seeds, trained
 
 # More of the layers that a cut can be carried through.
-BLOCKS = blocks.BLOCKS + blocks.FORK_BLOCKS + [blocks.inception, blocks.pooling] * 3
+BLOCKS = blocks.BLOCKS + blocks.BEYOND_CAFFE + [blocks.inception, blocks.pooling] * 3
 
 
 def pruned(sketch, seed):

@@ -37,17 +37,35 @@ class Oracle:
                     solver = solver_of(self.sketch)
                     self._sums = _Referee(solver.net).sums
                     self._expected = play(caffe, solver, self.case)
-                    return
+                    if max(self._errors(self._after_rounding()).values()) < TOLERANCE / 10:
+                        return
         raise AssertionError("every net has close calls or values that are too large")
 
     def assert_agrees(self, found, who):
         who = f"{who}, on {self.sketch}with {self.case}"
-        assert found.keys() == self._expected.keys()
-        for what, values in self._expected.items():
-            assert found[what].shape == values.shape, f"{what}, in {who}"
-            size = max(magnitude(values), self._sums.get(what.partition(" at ")[0], 0))
-            error = np.abs(found[what] - values).max() / size
+        shapes = [{what: x.shape for what, x in each.items()} for each in (found, self._expected)]
+        assert shapes[0] == shapes[1], who
+        for what, error in self._errors(found).items():
             assert error <= TOLERANCE, f"{what} is off by {error:.2g}, in {who}"
+
+    def _errors(self, found):
+        return {
+            what: np.abs(found[what] - values).max()
+            / max(magnitude(values), self._sums.get(what.partition(" at ")[0], 0))
+            for what, values in self._expected.items()
+        }
+
+    def _after_rounding(self):
+        """Some nets magnify float32's rounding, as BatchNorm does on a batch of two."""
+        solver, generator = solver_of(self.sketch), np.random.default_rng(0)
+
+        def disturb(position):
+            for top in solver.net.nodes[position].top:
+                values = top.values.update()
+                values *= 1 + np.finfo(np.float32).eps * generator.standard_normal(top.shape)
+
+        solver.net.after_forward(disturb)
+        return play(caffe, solver, self.case)
 
 
 class _CloseCallError(Exception):

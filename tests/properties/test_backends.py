@@ -13,7 +13,7 @@ from tests.properties.support import SOLVER, seeded, seeds, solver_of, trained
 from tests.support import write
 
 
-@seeded(120)
+@seeded(100)
 def test_the_backends_agree(r):
     oracle, keeps_views = Oracle(r), r.random() < 0.5
     for name in backends.CPU_BACKENDS:

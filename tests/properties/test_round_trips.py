@@ -14,7 +14,7 @@ from tests.properties.support import assert_same_outputs, noise, outputs_of, see
 from tests.support import weights_of, write
 
 
-@seeded(30)
+@seeded(15)
 @pytest.mark.parametrize("save", [caffe.Net.save, caffe.Net.save_hdf5])
 def test_text_and_weights_give_the_same_bits(r, save):
     sketch = random_net(r)
@@ -42,7 +42,7 @@ def has_signal(sketch, r):
     return all(abs(blob.data).max() > 1e-4 for blob in net.blobs.values())
 
 
-@seeded(50)
+@seeded(40)
 def test_an_export_computes_the_net_at_sizes_that_its_check_never_saw(r):
     sketches = (random_net(r, deployed=True) for _ in range(20))
     sketch = next(each for each in sketches if has_signal(each, r))

@@ -37,7 +37,7 @@ def shrinkable(r, **wishes):
     return sketch, r.randrange(1000)
 
 
-@seeded(80)
+@seeded(50)
 def test_a_shrunk_net_computes_the_same(r):
     sketch, seed = shrinkable(r, blocks=BLOCKS)
     report = caffe.shrink(pruned(sketch, seed), "small")

@@ -38,7 +38,7 @@ benchmark: caffe $(VENV)/installed
 gpu: $(GPU_VENV)/installed-gpu | $(PYTORCH_PYTHON)
 	$(GPU_VENV)/bin/pycaffe-lite device_query
 	$(GPU_VENV)/bin/pytest --gpu $(PYTEST_FLAGS)
-	$(PYTORCH_PYTHON) -m pip install --quiet numpy torch==2.13.0
+	$(PYTORCH_PYTHON) -m pip install --quiet numpy 'torch==2.13.*'
 	$(GPU_VENV)/bin/python benchmarks/gpu.py --pytorch $(PYTORCH_PYTHON)
 
 # STUDY_FLAGS names the data: --fashion-mnist DIR [--mnist DIR]

@@ -107,5 +107,5 @@ def _in_memory_order(a_depth: Array, panel_depth: int) -> tuple[Array, Array]:
 
 def planned(plan: Callable[..., Contraction]) -> Callable[..., Contraction]:
     """Caches a function's plans, each for the number of threads that it was made for."""
-    cached = remembered(lambda threads, *args: plan(*args))
+    cached: Callable[..., Contraction] = remembered(lambda threads, *args: plan(*args))
     return lambda *args: cached(get_num_threads(), *args)

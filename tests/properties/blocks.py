@@ -164,6 +164,8 @@ def routing(s, r, x):
         ("Tile", x, settings("tile", axis=axis, tiles=2), 1),
         ("Im2col", x, settings("convolution", kernel_size=2, stride=2), 1),
     ]
+    if s.plain and len(s.shapes[x]) < 3:  # Caffe's Im2col needs an axis to slide along.
+        choices.pop()
     if not s.plain:
         choices.append(("Crop", f"{r.choice(list(s.shapes))} {x}", settings("crop", axis=2), 1))
     kind, bottoms, text, tops = r.choice(choices)

@@ -29,8 +29,9 @@ def snapshot_prefix(settings: pb.SolverParameter, solver_file: Path | None) -> s
     default = solver_file.with_suffix("") if solver_file else Path("solver")
     if not prefix:
         return str(default)
-    if prefix.endswith(("/", os.sep)) or Path(prefix).is_dir():
-        return str(Path(prefix, default.name))
+    with reporting("write snapshots at", prefix):
+        if prefix.endswith(("/", os.sep)) or Path(prefix).is_dir():
+            return str(Path(prefix, default.name))
     return prefix
 
 

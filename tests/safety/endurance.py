@@ -4,6 +4,8 @@ python -m tests.safety.endurance [--iterations 20000] [SOURCE ...]
 """
 
 import argparse
+import ctypes
+import gc
 import re
 import sys
 import tempfile
@@ -14,11 +16,22 @@ from pathlib import Path
 from tests.safety.runs import FORMATS, SOURCES, solver_on, write_data
 
 READINGS = 20
-ALLOWED_GROWTH_MIB = 2
+# The resident size steps up and down by some MiB, so it can show only a gross leak.
+ALLOWED_GROWTH = {"resident MiB": 8, "heap MiB": 1, "Python blocks": 5000, "open files": 3}
 
 
-def resident_mib():
-    return int(re.search(r"VmRSS:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+class HeapInfo(ctypes.Structure):
+    """glibc's mallinfo2."""
+
+    _fields_ = [("sizes", ctypes.c_size_t * 10)]
+
+
+def readings():
+    resident = re.search(r"VmRSS:\s*(\d+)", Path("/proc/self/status").read_text())[1]
+    (mallinfo := ctypes.CDLL(None).mallinfo2).restype = HeapInfo
+    *_, mapped, _, _, in_use, _, _ = mallinfo().sizes
+    files = len(list(Path("/proc/self/fd").iterdir()))
+    return int(resident) / 2**10, (mapped + in_use) / 2**20, sys.getallocatedblocks(), files
 
 
 def watch(source, file_format, iterations):
@@ -26,19 +39,16 @@ def watch(source, file_format, iterations):
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         write_data(source)
         settings = f"snapshot: 100 snapshot_format: {file_format} display: 10 average_loss: 10"
-        solver, memory, files = solver_on(source, "Adam", settings), [], []
+        solver, history = solver_on(source, "Adam", settings), []
         for _ in range(READINGS):
             solver.step(iterations // READINGS)
-            memory.append(resident_mib())
-            files.append(len(list(Path("/proc/self/fd").iterdir())))
-    growth = max(memory[1:]) - memory[1]
-    print(
-        f"{source}, {file_format}: {memory[1]:.1f} MiB at iteration {2 * iterations // READINGS:,},"
-        f" {memory[-1]:.1f} at {solver.iter:,}, at most {growth:.1f} more;"
-        f" {files[1]} open files, then {files[-1]}",
-        flush=True,
-    )
-    return growth < ALLOWED_GROWTH_MIB and files[-1] <= files[1] + 2  # Prefetching has some open.
+            gc.collect()
+            history.append(readings())
+    series = dict(zip(ALLOWED_GROWTH, zip(*history[1:], strict=True), strict=True))
+    growth = {name: max(values) - values[0] for name, values in series.items()}
+    parts = (f"{name} {series[name][0]:.0f} + {round(growth[name], 2)}" for name in series)
+    print(f"{source}, {file_format}: {', '.join(parts)}", flush=True)
+    return all(growth[name] <= most for name, most in ALLOWED_GROWTH.items())
 
 
 if __name__ == "__main__":

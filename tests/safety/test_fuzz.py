@@ -14,7 +14,7 @@ from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.text import read_net
 from tests.data import samples
 from tests.safety.fuzz_targets import SMALL, SOLVER, TARGETS, put
-from tests.support import make_net, make_solver, write
+from tests.support import inputs, layer, make_net, make_solver, write
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -51,6 +51,18 @@ def test_a_state_that_names_impossible_weights(name):
     put("state", state.SerializeToString().replace(b"?" * len(name), name, 1))
     with pytest.raises(caffe.CaffeError, match="its weights are missing"):
         solver.restore("state")
+
+
+@pytest.mark.parametrize("prefix", ["a" * 5000, "a\\0"], ids=["long", "zero"])
+def test_an_impossible_snapshot_prefix(prefix):
+    with pytest.raises(caffe.CaffeError, match="cannot write snapshots at"):
+        make_solver(SMALL, f'{SOLVER} snapshot_prefix: "{prefix}"')
+
+
+def test_an_infinite_aspect_ratio():
+    boxes = layer("PriorBox", "x x", "y", "prior_box_param { min_size: 1 aspect_ratio: inf }")
+    with pytest.raises(caffe.CaffeError, match="above 0, and finite"):
+        make_net(inputs(x=(1, 1, 2, 2)) + boxes)
 
 
 def test_a_history_that_has_overflowed_under_a_frozen_zero():

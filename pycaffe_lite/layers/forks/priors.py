@@ -37,8 +37,8 @@ class PriorBox(Layer):
             raise NetError(f"variance takes 1 value or 4, not {len(self.variances)}")
         if not p.min_size:
             raise NetError("prior_box_param needs a min_size")
-        if not all(n > 0 for n in (*p.min_size, *p.aspect_ratio, *self.variances)):
-            raise NetError("min_size, aspect_ratio and variance must be above 0")
+        if not all(0 < n < np.inf for n in (*p.min_size, *p.aspect_ratio, *self.variances)):
+            raise NetError("min_size, aspect_ratio and variance must be above 0, and finite")
         if min(self.step) < 0 or any(all(pair) != any(pair) for pair in (self.image, self.step)):
             raise NetError("step and img_size must be above 0 on both axes")
         if p.max_size and (

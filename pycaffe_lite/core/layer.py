@@ -70,6 +70,10 @@ class Layer:
         """Whether a gradient can flow to this bottom. None flows to labels."""
         return True
 
+    def is_weight(self, param: Blob) -> bool:
+        """Whether a parameter holds filters or rows, and not biases, scales or statistics."""
+        return len(param.shape) > 1
+
     def unit_shape(self, param: Blob) -> Shape:
         """A parameter as (groups, any, outputs, any): one filter or row to a group and output."""
         return 1, 1, (param.shape or (1,))[0], prod(param.shape[1:])

@@ -10,13 +10,13 @@ from pycaffe_lite.net.parameters import Parameter
 
 
 class FrozenZeros:
-    """A mask for each weight blob, fixed at the first update. Blobs of one axis stay free."""
+    """A mask for each weight blob, fixed at the first update. Biases and scales stay free."""
 
     def __init__(self, parameters: Sequence[Parameter], history: Sequence[Sequence[Blob]]) -> None:
         self._held = [
             (parameter.blob, slots)
             for parameter, slots in zip(parameters, history, strict=True)
-            if len(parameter.blob.shape) > 1
+            if parameter.owner.is_weight(parameter.blob)
         ]
         self._masks: list[Blob] = []
 

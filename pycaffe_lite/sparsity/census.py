@@ -5,7 +5,6 @@ from dataclasses import astuple, dataclass
 import numpy as np
 
 from pycaffe_lite.core.blob import Blob
-from pycaffe_lite.layers.forks.batch_norms import ScaledBatchNorm
 from pycaffe_lite.layers.recurrent import Recurrent
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.cost import weight_uses
@@ -43,11 +42,7 @@ class SparsityReport:
 
 def weight_parameters(net: Net) -> list[Parameter]:
     """The distinct blobs of two axes or more: not biases, scales or statistics."""
-    return [
-        parameter
-        for parameter in net.parameters
-        if len(parameter.blob.shape) > 1 and not isinstance(parameter.owner, ScaledBatchNorm)
-    ]
+    return [each for each in net.parameters if each.owner.is_weight(each.blob)]
 
 
 def measure_sparsity(net: Net) -> SparsityReport:

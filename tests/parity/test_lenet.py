@@ -39,14 +39,30 @@ def solving_lines(log):
     ]
 
 
+def caffes_accuracy(real_caffe, iteration, batches):
+    """Of our snapshot, on a slice of the test batches."""
+    model = MNIST / "lenet_train_test.prototxt"
+    weights = MNIST / f"lenet_iter_{iteration}.caffemodel"
+    flags = f"-model={model}", f"-weights={weights}", f"-iterations={batches.stop}"
+    log = real_caffe.run("caffe", "test", *flags)
+    return np.float64(re.findall(r"Batch \d+, accuracy = (\S+)", log)[batches]).mean()
+
+
 @pytest.mark.parametrize("kernels", ["cpu", "numpy"])
 def test_the_log_is_caffes_for_twenty_iterations(kernels, real_caffe, capsys):
-    solver = seeded_solver(SOLVER, test_iter=3, max_iter=20, display=1, test_interval=10)
+    solver = seeded_solver(
+        SOLVER, test_iter=3, max_iter=20, display=1, test_interval=10, snapshot=10
+    )
     theirs = solving_lines(real_caffe.run("caffe", "train", "-solver", solver))
     assert main(["train", "-solver", str(solver), "--backend", kernels]) == 0
     ours = solving_lines(capsys.readouterr().err)
     assert len(theirs) > 70
     assert [words for words, _ in ours] == [words for words, _ in theirs]
+    # An accuracy jumps by 1/300 when one image crosses over, as happens here between Caffe's own
+    # runs on different BLAS kernels. So after training, Caffe scores the weights that we scored.
+    _, *trained = (numbers for words, numbers in theirs if "accuracy" in words)
+    for test, numbers in enumerate(trained, start=1):
+        numbers[-1] = caffes_accuracy(real_caffe, 10 * test, slice(3 * test, 3 * test + 3))
     for (words, found), (_, expected) in zip(ours, theirs, strict=True):
         assert found == pytest.approx(expected, abs=1e-3), words
 

@@ -87,3 +87,17 @@ def test_resuming_keeps_the_masks_though_more_weights_are_zero_by_then(rule, sna
     resumed.step(10)
     resumed.net.save("resumed")
     assert Path("resumed").read_bytes() == Path("unbroken").read_bytes()
+
+
+def test_a_forks_batch_norm_has_a_free_shift_and_a_unit_for_each_channel():
+    net = (
+        inputs(x=(4, 2, 1, 1), target=(4, 2, 1, 1))
+        + layer("BN", "x", "y", "bn_param { frozen: false slope_filler { value: 1 } }")
+        + layer("EuclideanLoss", "y target", "loss")
+    )
+    rules = "freeze_zeros: true regularization_mode: PROXIMAL group_decay: 1"
+    solver = make_solver(net, f'base_lr: 0.1 lr_policy: "fixed" {rules}')
+    solver.net.blobs["target"].data[:, :, 0, 0] = 5, 0.5
+    solver.step(1)
+    # The step is a tenth of the target, and each element then shrinks by 0.1 on its own.
+    assert solver.net.params["y"][1].data.ravel().tolist() == [pytest.approx(0.4), 0]

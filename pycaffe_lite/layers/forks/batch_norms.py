@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from pycaffe_lite.backends.arrays import Shape
 from pycaffe_lite.core.blob import Blob, Blobs
 from pycaffe_lite.core.layer import Layer, register
 from pycaffe_lite.errors import NetError
@@ -35,6 +36,12 @@ class ScaledBatchNorm(Layer):
         self.plain.setup(bottom, [self._normalized])
         self.plain.variance_sum.values.write().fill(1)
         self.plain.total_weight.values.write().fill(1)
+
+    def is_weight(self, param: Blob) -> bool:
+        return False
+
+    def unit_shape(self, param: Blob) -> Shape:
+        return 1, 1, param.count, 1
 
     def freeze(self, positions: range) -> None:
         """Keeps the solver off those blobs, whatever their `param` blocks say."""

@@ -25,12 +25,16 @@ class Lmdb:
         with _reporting(f"cannot open the database {path}"):
             self._environment = lmdb.open(str(path), readonly=True, lock=False)
         self._path = path
-        # Reading a page that the file lacks would kill the process.
         info, page_size = self._environment.info(), self._environment.stat()["psize"]
-        if (info["last_pgno"] + 1) * page_size > (path / self.marker).stat().st_size:
-            self._environment.close()
-            raise FileError(f"the database {path} is cut short")
         self._pages = PageCheck(path / self.marker, page_size, info["last_txnid"])
+        # Reading a page that the file lacks would kill the process. But a sound file may lack some:
+        # a page that one transaction both took and freed is never written.
+        if (info["last_pgno"] + 1) * page_size > (path / self.marker).stat().st_size:
+            try:
+                self._pages.cover_all()
+            except FileError:
+                self._environment.close()
+                raise FileError(f"the database {path} is cut short") from None
 
     def read(self, start: bytes, count: int, wanted: range) -> list[tuple[bytes, bytes]]:
         try:

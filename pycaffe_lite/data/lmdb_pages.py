@@ -18,6 +18,7 @@ _META = struct.Struct("=72x6xH24xQQ8xQ")
 """The tree's depth, records and root, and the transaction that wrote them."""
 _NODE = struct.Struct("=IHH")
 """A child's page or a value's size, flags, and the key's size."""
+_PAGE_NUMBER = struct.Struct("=Q")
 _BRANCH, _LEAF = 1, 2
 _VALUE_ELSEWHERE = 1
 _MAX_DEPTH = 32
@@ -48,14 +49,20 @@ class PageCheck:
             except FileError as error:
                 self._damage = str(error)
 
+    def cover_all(self) -> None:
+        for _ in self._leaves:
+            pass
+
 
 class _Tree:
     def __init__(self, file: Path, page_size: int) -> None:
         self._file, self._page_size = file.open("rb", buffering=0), page_size
         weakref.finalize(self, self._file.close)
-        # Version 1.0 of the format has a longer page header, and counts offsets from its end.
+        self._file_size = os.fstat(self._file.fileno()).st_size
+        # Version 1.0 of the format has a longer page header, counts offsets from its end, and pads
+        # each key to an even size.
         self._header_size = 16 if self._page(0)[16:20] == _MAGIC else 24
-        self._base = 0 if self._header_size == 16 else 24
+        self._base, self._key_unit = (0, 1) if self._header_size == 16 else (24, 2)
         self._header = struct.Struct(f"=Q{self._header_size - 14}xHH")
 
     def leaves(self, transaction: int) -> Iterator[list[bytes]]:
@@ -100,9 +107,14 @@ class _Tree:
             size, flags, key_size = _NODE.unpack_from(page, offset + self._base)
             start = offset + self._base + _NODE.size
             keys.append(page[start : start + key_size])
+            value_start = start + key_size + key_size % self._key_unit
             if kind == _BRANCH:
                 children.append(flags << 32 | size)
-            elif flags > _VALUE_ELSEWHERE or start + key_size + (8 if flags else size) > len(page):
+            elif flags == _VALUE_ELSEWHERE:
+                (first,) = _PAGE_NUMBER.unpack_from(page, value_start)
+                if first * self._page_size + self._header_size + size > self._file_size:
+                    raise FileError(f"a value of page {number} lies past the end of the file")
+            elif flags or value_start + size > len(page):
                 raise ValueError
         return keys, children
 

@@ -59,6 +59,44 @@ def test_an_lmdb_with_a_key_out_of_order_or_a_page_that_has_lost_records():
     assert_refused()
 
 
+def write_with_deletions(seed):
+    """Returns the records that are left, and whether the file ends before its last page."""
+    random, records = np.random.RandomState(seed), {}
+    shutil.rmtree("db", ignore_errors=True)
+    with lmdb.open("db", 2**26, sync=False, lib_version=0) as environment:
+        for _ in range(3):
+            with environment.begin(write=True) as transaction:
+                for number in random.randint(1000, size=100):
+                    records[key := b"%04d" % number] = random.bytes(random.choice([800, 9000]))
+                    transaction.put(key, records[key])
+                for key in list(records)[10:]:
+                    transaction.delete(key)
+                    del records[key]
+        size = (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]
+    return sorted(records.items()), Path("db/data.mdb").stat().st_size < size
+
+
+def test_an_lmdb_whose_last_pages_were_freed_unwritten_is_not_cut_short():
+    short_files = 0
+    for seed in range(10):
+        records, is_short = write_with_deletions(seed)
+        assert list(DatabaseReader("db")) == records
+        short_files += is_short
+    assert short_files
+
+
+@pytest.mark.parametrize("version", [0, 1])
+def test_an_lmdb_that_is_cut_in_a_large_value(version):
+    value = np.random.RandomState(0).bytes(100_000)
+    records = [(b"even", value), (b"odd", value)]
+    with lmdb.open("db", lib_version=version) as environment, environment.begin(write=True) as t:
+        t.cursor().putmulti(records)
+    assert list(DatabaseReader("db")) == records
+    whole = Path("db/data.mdb").read_bytes()
+    replace("db/data.mdb", whole[: whole.rindex(value) + len(value) - 1])
+    assert_refused()
+
+
 def test_an_lmdb_that_is_rewritten_during_the_first_round_is_not_damaged():
     write_lmdb(0)
     reader = DatabaseReader("db")

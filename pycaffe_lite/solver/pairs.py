@@ -32,25 +32,30 @@ def write_pair(
 
 def load_partner(net: Net, state: pb.SolverState, state_file: StrPath) -> None:
     """Refuses another snapshot's weights. Those that someone has edited and saved have no mark."""
-    weights_file = _find_weights(os.fsdecode(state.learned_net), Path(state_file))
-    marks = {_mark(weights_file), _mark(state_file)}
-    if len(marks - {0}) > 1:
+    first, *others = _find_weights(os.fsdecode(state.learned_net), Path(state_file))
+    mark = _mark(state_file)
+    partner = first if not mark or _mark(first) in (0, mark) else None
+    # A pair is often renamed just because a later run will take its name.
+    if not (partner := partner or next((p for p in others if _mark(p) == mark), None)):
         raise FileError(
-            f"{weights_file} is from another snapshot than this state, or is damaged; "
+            f"{first} is from another snapshot than this state, or is damaged; "
             "a later run may have replaced it. To start from it, give it as the weights"
         )
-    net.copy_from(weights_file, complete=True)
+    net.copy_from(partner, complete=True)
 
 
-def _find_weights(learned_net: str, state_file: Path) -> Path:
+def _find_weights(learned_net: str, state_file: Path) -> list[Path]:
     """A pair is written side by side, so its partner comes first, even after both have moved."""
     beside = state_file.parent / PureWindowsPath(learned_net).name
     renamed = state_file.with_name(state_file.name.replace(".solverstate", ".caffemodel"))
+    found = []
     for place in (beside, Path(learned_net), renamed):
         with suppress(OSError):
             if place != state_file and place.is_file():
-                return place
-    raise FileError(f"its weights are missing: there is no {beside} or {learned_net}")
+                found.append(place)
+    if not found:
+        raise FileError(f"its weights are missing: there is no {beside} or {learned_net}")
+    return found
 
 
 def _mark(path: StrPath) -> int:

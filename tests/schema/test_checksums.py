@@ -131,6 +131,15 @@ def test_a_state_refuses_another_runs_weights_but_takes_edited_ones(file_format)
     assert solver.net.params["a/b"][1].data[0] == 7
 
 
+@pytest.mark.parametrize("file_format", FORMATS)
+def test_a_renamed_pair_resumes_after_another_run_has_taken_its_name(file_format):
+    solver, *pair = snapshot(file_format)
+    _, state = (file.rename("best" + "".join(file.suffixes)) for file in pair)
+    later, *_ = snapshot(file_format, seed=2)
+    later.restore(state)
+    np.testing.assert_equal(weights_of(later.net), weights_of(solver.net))
+
+
 @pytest.mark.parametrize(
     ("shape", "count", "message"),
     [((2**20, 2**20), 1, "more than the 2,147,483,647"), ((2**31 - 1,), 300, "GiB of memory")],

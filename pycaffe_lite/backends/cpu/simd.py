@@ -185,6 +185,18 @@ def load_like(_: Any, array: Any, at: Any, count: Any, like: Any) -> Any:
     return like(array, types.intp, types.intp, like), _emit_load
 
 
+def _store_by_halves(builder: Any, lanes: Any, pointer: Any, count: Any) -> None:
+    """Writes count % LANES floats. Before AVX-512, that beats a masked store, by far on AMD."""
+    pointer = builder.bitcast(pointer, ir.FloatType().as_pointer())
+    while half := lanes.type.count // 2:
+        picks = (ir.VectorType(_INT, half)(list(range(i, i + half))) for i in (0, half))
+        low, high = (builder.shuffle_vector(lanes, lanes, pick) for pick in picks)
+        written = builder.and_(count, _INT(half))
+        with builder.if_then(writes := builder.icmp_signed("!=", written, _INT(0))):
+            builder.store(low, builder.bitcast(pointer, low.type.as_pointer()), align=ALIGNMENT)
+        lanes, pointer = builder.select(writes, high, low), builder.gep(pointer, [written])
+
+
 @intrinsic
 def store(_: Any, array: Any, at: Any, count: Any, vector: Any) -> Any:
     """Writes at most `count` lanes, which must reach into the vector's last register."""
@@ -200,8 +212,11 @@ def store(_: Any, array: Any, at: Any, count: Any, vector: Any) -> Any:
             with plain:
                 builder.store(*last, align=ALIGNMENT)
             with masked:
-                name = f"llvm.masked.store.v{LANES}f32.p0"
-                call_llvm(builder, name, ir.VoidType(), *last, _INT(ALIGNMENT), mask)
+                if "+avx512f" in _FEATURES:
+                    name = f"llvm.masked.store.v{LANES}f32.p0"
+                    call_llvm(builder, name, ir.VoidType(), *last, _INT(ALIGNMENT), mask)
+                else:
+                    _store_by_halves(builder, *last, builder.trunc(args[2], _INT))
 
     return types.void(array, types.intp, types.intp, vector), emit
 

@@ -32,7 +32,7 @@ from pycaffe_lite.backends.threads import MAX_THREADS, get_num_threads
 _IDLE, _POSTED, _TAKEN = 0, 1, 2
 _JOB, _ARGS, _PARTS = 1, 2, 3
 _ROW_WORDS = 16
-_WATCH_PAUSES, _PAUSES_PER_YIELD = 20_000, 100
+_WATCH_PAUSES, _PAUSES_PER_YIELD = 100_000, 100
 _LEAST_ELEMENTS = 8192
 
 

@@ -2,10 +2,13 @@
 
 from typing import NamedTuple
 
+RULE_NAMES = ("SGD", "Nesterov", "AdaGrad", "RMSProp", "AdaDelta", "Adam")
+"""Kernels know a rule by its position here."""
+
 
 class UpdateStep(NamedTuple):
     rule: str
-    """SGD, Nesterov, AdaGrad, RMSProp, AdaDelta or Adam."""
+    """One of RULE_NAMES."""
     l1: bool
     proximal: bool
     grad_scale: float

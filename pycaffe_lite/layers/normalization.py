@@ -13,6 +13,11 @@ from pycaffe_lite.errors import NetError
 from pycaffe_lite.schema import messages as pb
 
 
+def uses_global_stats(batch_norm: pb.LayerParameter) -> bool:
+    p, in_test = batch_norm.batch_norm_param, batch_norm.phase == pb.TEST
+    return bool(p.use_global_stats if p.HasField("use_global_stats") else in_test)
+
+
 @register("BatchNorm")
 class BatchNorm(Layer):
     """y = (x − mean) / √(variance + eps) for each channel, with no learned scale or shift.
@@ -26,9 +31,7 @@ class BatchNorm(Layer):
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.batch_norm_param
-        self.frozen = (
-            p.use_global_stats if p.HasField("use_global_stats") else self.phase == pb.TEST
-        )
+        self.frozen = uses_global_stats(self.spec)
         self.fraction, self.eps = p.moving_average_fraction, p.eps
         self.channels = bottom[0].shape[bottom[0].canonical_axis(1)]
         self.mean_sum, self.variance_sum = (self.add_param((self.channels,)) for _ in range(2))

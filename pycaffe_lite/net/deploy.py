@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pycaffe_lite.backends.arrays import Shape
 from pycaffe_lite.core.layer import layer_class, layer_type_list
 from pycaffe_lite.errors import NetError
+from pycaffe_lite.layers.normalization import uses_global_stats
 from pycaffe_lite.net.filtering import active_layers
 from pycaffe_lite.net.net import Net
 from pycaffe_lite.net.wiring import unread_tops
@@ -106,11 +107,6 @@ def freeze_statistics(layers: Sequence[pb.LayerParameter]) -> None:
     for spec in layers:
         if spec.type == "BatchNorm":
             spec.batch_norm_param.use_global_stats = True
-
-
-def uses_global_stats(batch_norm: pb.LayerParameter) -> bool:
-    p, in_test = batch_norm.batch_norm_param, batch_norm.phase == pb.TEST
-    return bool(p.use_global_stats if p.HasField("use_global_stats") else in_test)
 
 
 def is_source(spec: pb.LayerParameter) -> bool:

@@ -103,9 +103,7 @@ class Node:
             raise located(error, self.layer)
 
     def _is_settled(self) -> bool:
-        return [
-            b.values.shape for b in (*self.bottom, *self.top, *self.layer.blobs)
-        ] == self._shapes
+        return _shapes(self.bottom, self.top, self.layer.blobs) == self._shapes
 
     def _reshape(self) -> None:
         """Kernels check no bounds: they rely on the shapes that are settled here."""

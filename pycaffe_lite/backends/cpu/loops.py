@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pycaffe_lite.backends.arrays import Array, Shape
+from pycaffe_lite.backends.arrays import Array, Shape, is_channels_last
 from pycaffe_lite.backends.cpu.plans import remembered, spend
 from pycaffe_lite.backends.window import Window
 
@@ -37,16 +37,7 @@ def is_dense(array: Layout) -> bool:
 
 def all_channels_last(*arrays: Array | None) -> bool:
     """Whether those that are given have elements, and have them channels-last."""
-    return all(array is None or _is_channels_last(array.shape, array.strides) for array in arrays)
-
-
-@remembered
-def _is_channels_last(shape: Shape, strides: Shape) -> bool:
-    if len(shape) < 2 or not prod(shape):
-        return False
-    images, channels, *space = loops((shape, strides))
-    walk = [(size, step) for size, step in (images, *space, channels) if size > 1]
-    return all(step == count(walk[i + 1 :]) for i, (_, step) in enumerate(walk))
+    return all(array is None or (array.size and is_channels_last(array)) for array in arrays)
 
 
 def offsets(walk: Loops) -> Array:

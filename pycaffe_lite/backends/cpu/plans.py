@@ -3,11 +3,10 @@
 A plan has tables as long as a blob has positions, and some nets see a new shape with every image.
 """
 
-from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from pycaffe_lite.backends.cpu.jit import Function
 
 _PLANS_OF_A_KIND = 1024
 # A net whose own tables are larger makes them again in each pass, which is little beside its work.

@@ -11,10 +11,9 @@ from pycaffe_lite.backends.cpu.simd import LANES, load, sqrt, store, where_great
 from pycaffe_lite.backends.cpu.team import parallel, parts_for, vector_share
 from pycaffe_lite.backends.cpu.workspace import flat
 from pycaffe_lite.backends.reference import Backend
-from pycaffe_lite.backends.update_step import UpdateStep
+from pycaffe_lite.backends.update_step import RULE_NAMES, UpdateStep
 
-_RULES = ("SGD", "Nesterov", "AdaGrad", "RMSProp", "AdaDelta", "Adam")
-_SGD, _NESTEROV, _ADAGRAD, _RMSPROP, _ADADELTA, _ADAM = range(len(_RULES))
+_SGD, _NESTEROV, _ADAGRAD, _RMSPROP, _ADADELTA, _ADAM = range(len(RULE_NAMES))
 _SMALLEST_NORMAL = float(np.finfo(np.float32).tiny)
 
 
@@ -23,7 +22,7 @@ class TunedUpdate(Backend):
         self, step: UpdateStep, w: Array, grad: Array, history: Sequence[Array]
     ) -> bool:
         arrays = (flat(w), flat(grad), flat(history[0]), flat(history[-1]))
-        choices = (_RULES.index(step.rule), step.l1, step.proximal)
+        choices = (RULE_NAMES.index(step.rule), step.l1, step.proximal)
         _update(parts_for(w.size), *arrays, *choices, tuple(map(float, step[3:])))
         return True
 

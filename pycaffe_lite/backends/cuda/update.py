@@ -4,9 +4,7 @@ from collections.abc import Sequence
 
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cuda.launching import Launching
-from pycaffe_lite.backends.update_step import UpdateStep
-
-_RULES = ("SGD", "Nesterov", "AdaGrad", "RMSProp", "AdaDelta", "Adam")
+from pycaffe_lite.backends.update_step import RULE_NAMES, UpdateStep
 
 
 class CudaUpdate(Launching):
@@ -14,5 +12,7 @@ class CudaUpdate(Launching):
         self, step: UpdateStep, w: Array, grad: Array, history: Sequence[Array]
     ) -> bool:
         first, second, *_ = *history, None
-        self.launch("update", w.size, w, grad, first, second, _RULES.index(step.rule), *step[1:])
+        self.launch(
+            "update", w.size, w, grad, first, second, RULE_NAMES.index(step.rule), *step[1:]
+        )
         return True

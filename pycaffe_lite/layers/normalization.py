@@ -55,8 +55,12 @@ class BatchNorm(Layer):
         self.normalize(x, top[0].values.write_any(like=x))
 
     def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
-        dy, y = top[0].grads.read_any(), top[0].values.read_any()
-        self.normalize_grad(dy, bottom[0].grads.write_any(like=dy), y)
+        dy = top[0].grads.read_any()
+        dx = bottom[0].grads.write_any(like=dy)
+        if self.frozen:  # With no tail either, nothing needs the sums over dy.
+            self.ops.channel_affine(dy, dx, scale=self.inverse_std.values.read())
+        else:
+            self.normalize_grad(dy, dx, top[0].values.read_any())
 
     def normalize(self, x: Array, y: Array, tail: Tail | None = None) -> None:
         mean, variance = self.statistics() if self.frozen else self._learn_statistics(x)

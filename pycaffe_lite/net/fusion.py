@@ -1,7 +1,7 @@
 """Runs neighbouring layers as one, where that saves passes over memory.
 
-A fused step leaves every blob, hidden ones too, as its layers would have. So a pass may be fused
-in one direction and not in the other, or start anywhere.
+A fused step leaves every blob as its layers would have, and every hidden value that backward reads.
+So a pass may be fused in one direction and not in the other, or start anywhere.
 """
 
 from collections.abc import Sequence
@@ -73,10 +73,9 @@ def _scaled_normalization(nodes: Sequence[Node]) -> ScaledNormalization | None:
     if not followers or followers[0] is not others[0]:
         return None
     scale = followers[0].layer
-    # A negative axis may name another one after a reshape.
     if not (isinstance(scale, Scale) and scale.weight and scale.per_channel):
         return None
-    if scale.spec.scale_param.axis != 1:
+    if scale.spec.scale_param.axis != 1:  # A negative one may name another after a reshape.
         return None
     rectifies = len(followers) == 2 and type(followers[1].layer) is ReLU and not followers[1].hidden
     return ScaledNormalization(nodes[: 2 + rectifies], norm, scale)

@@ -41,7 +41,7 @@ class SparsityReport:
 
 
 def weight_parameters(net: Net) -> list[Parameter]:
-    """The distinct blobs of two axes or more: not biases, scales or statistics."""
+    """The distinct blobs of filters or rows: not biases, scales or statistics."""
     return [each for each in net.parameters if each.owner.is_weight(each.blob)]
 
 

@@ -1,13 +1,10 @@
 import os
-from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 from pycaffe_lite import backends
-from pycaffe_lite.backends.cuda import CudaBackend
-from pycaffe_lite.backends.reference import Backend
-from tests import strict_device
+from tests import devices
 from tests.forks.opencv4 import OpenCV4
 from tests.parity.real_caffe import RealCaffe
 
@@ -28,7 +25,7 @@ def pytest_collection_modifyitems(config, items):
 
 def uses_device(item):
     chosen = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
-    return chosen == "device" or "device_module" in item.fixturenames
+    return chosen == "device" or "device" in item.fixturenames
 
 
 @pytest.hookimpl(wrapper=True)
@@ -48,29 +45,18 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def device_module(request):
-    """CuPy under --gpu, and else its stand-in."""
-    return import_module("cupy") if request.config.getoption("--gpu") else strict_device.xp
-
-
-@pytest.fixture
-def device(device_module):
-    """Runs a test in GPU mode."""
-    with backends.using(ops := CudaBackend(device_module)):
+def device(request):
+    """Runs a test in GPU mode: on a real one under --gpu, and else on the stand-ins."""
+    ops = devices.real() if request.config.getoption("--gpu") else devices.stand_in()
+    with backends.using(ops):
         yield ops
-
-
-class WithCaffesMasks(CudaBackend):
-    """Nets with Dropout can be compared with real Caffe only if they draw as its CPU mode does."""
-
-    draw_dropout = Backend.draw_dropout
 
 
 @pytest.fixture(params=["cpu", "numpy", "device"])
 def backend(request):
     """Runs a test on the tuned CPU kernels, on the reference ones, and on the GPU's."""
     if request.param == "device":
-        chosen = WithCaffesMasks(request.getfixturevalue("device_module"))
+        chosen = devices.with_caffes_masks(request.getfixturevalue("device"))
     else:
         chosen = backends.cpu_backend(request.param)
     with backends.using(chosen):

@@ -11,7 +11,7 @@ from reporting import megabytes, report
 
 module, path, *options, seconds = sys.argv[1:]
 caffe = importlib.import_module(module)
-if module == "pycaffe_lite":
+if module == "pycaffe_lite" and "gpu" not in options:
     importlib.import_module("pycaffe_lite.backends.cpu")  # It is otherwise imported on first use.
 memory_after_imports = megabytes("VmRSS")
 gpu = []

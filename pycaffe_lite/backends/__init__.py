@@ -5,11 +5,12 @@ As in Caffe, the choice holds for the whole process and may change while nets ex
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 
 import numpy as np
 
-from pycaffe_lite.backends.cuda import CudaBackend
+from pycaffe_lite.backends.cuda.opening import gpu_backend
 from pycaffe_lite.backends.reference import Backend
 from pycaffe_lite.errors import DeviceError, not_one_of
 
@@ -18,20 +19,21 @@ CPU_BACKENDS = ("cpu", "numpy")
 _selected: Backend | None = None
 _cpu_backend = "cpu"
 _device = 0
+_override: ContextVar[Backend | None] = ContextVar("override", default=None)
 
 
 def current() -> Backend:
-    return _selected or cpu_backend(_cpu_backend)
+    return _override.get() or _selected or cpu_backend(_cpu_backend)
 
 
 @contextmanager
 def using(backend: Backend) -> Iterator[None]:
-    global _selected
-    previous, _selected = _selected, backend
+    """Overrides the process's choice, for this thread alone."""
+    token = _override.set(backend)
     try:
         yield
     finally:
-        _selected = previous
+        _override.reset(token)
 
 
 @cache
@@ -59,26 +61,12 @@ def set_mode_cpu() -> None:
 def set_mode_gpu() -> None:
     """Computes through CuPy from now on. Raises DeviceError if there is no usable GPU."""
     global _selected
-    _selected = _gpu_backend(_device)
+    _selected = gpu_backend(_device)
 
 
 def set_device(device: int) -> None:
     """Chooses the GPU that GPU mode uses."""
     global _device, _selected
-    if _selected is not None and _selected.on_device:
-        _selected = _gpu_backend(device)
+    if _selected is not None:
+        _selected = gpu_backend(device)
     _device = device
-
-
-def _gpu_backend(device: int) -> Backend:
-    try:
-        import cupy
-    except ImportError as error:
-        raise DeviceError(
-            "no usable GPU: CuPy is not installed (the cuda12 and cuda13 extras add it)"
-        ) from error
-    try:
-        cupy.cuda.Device(device).use()
-        return CudaBackend(cupy)  # It compiles the kernels, so a missing NVRTC shows here.
-    except RuntimeError as error:
-        raise DeviceError(f"no usable GPU {device}: {error}") from error

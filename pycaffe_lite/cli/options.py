@@ -2,10 +2,10 @@
 
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from contextlib import suppress
 from typing import Any
 
 from pycaffe_lite import backends
+from pycaffe_lite.backends.cuda.opening import gpu_count
 from pycaffe_lite.backends.threads import set_num_threads
 from pycaffe_lite.core.ranks import job
 from pycaffe_lite.data.database import BACKENDS
@@ -96,14 +96,14 @@ def select_device(args: Namespace, wished_gpu: int | None = None) -> None:
     else:
         try:
             place = job().local_rank
-            _use_gpu((wished_gpu + place) % _gpu_count() if place else wished_gpu)
+            _use_gpu((wished_gpu + place) % gpu_count() if place else wished_gpu)
         except DeviceError as error:
             log(f"Use CPU. solver_mode is GPU, but there is {error}", severity="W")
 
 
 def gpu_ids(text: str) -> list[int]:
     if text == "all":
-        return list(range(_gpu_count()))
+        return list(range(gpu_count()))
     if not (ids := comma_list(text)) or not all(map(str.isdecimal, ids)):
         raise DeviceError(f"--gpu takes `all` or GPU numbers with commas between, not '{text}'")
     return list(map(int, ids))
@@ -114,16 +114,6 @@ def open_gpu(device: int) -> Any:
     backends.set_device(device)
     backends.set_mode_gpu()
     return backends.current().xp.cuda.runtime
-
-
-def _gpu_count() -> int:
-    """Opens none if it can help it: each rank would take up memory on the first."""
-    with suppress(ImportError, RuntimeError):
-        import cupy
-
-        if count := cupy.cuda.runtime.getDeviceCount():
-            return int(count)
-    return int(open_gpu(0).getDeviceCount())
 
 
 def _own_gpu(ids: list[int]) -> int:

@@ -1,13 +1,13 @@
 """Accuracy."""
 
 from pycaffe_lite.core.blob import Blobs
-from pycaffe_lite.core.layer import ONE_OR_TWO, Layer, register
+from pycaffe_lite.core.layer import ONE_OR_TWO, register
 from pycaffe_lite.errors import NetError
-from pycaffe_lite.layers.labels import Labels
+from pycaffe_lite.layers.labels import Labelled, Labels
 
 
 @register("Accuracy")
-class Accuracy(Layer):
+class Accuracy(Labelled):
     """The share of labels whose score fewer than `top_k` other classes reach. Ties and NaN lose.
 
     An optional second top gets the same for each class.

@@ -165,6 +165,7 @@ class Dropout(Elementwise):
         self.train_scale = 1 / (1 - self.ratio) if scales_up else 1
         self.test_scale = 1 if scales_up else 1 - self.ratio
         self.factors = Blob()
+        self.needs_host = self.phase == pb.TRAIN
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         top[0].reshape(*bottom[0].shape)

@@ -66,6 +66,8 @@ class InnerProduct(Layer):
 class Embed(Layer):
     """y = W[x] + b: each index in x picks a row of W, which is (input_dim, num_output)."""
 
+    needs_host = True
+
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.embed_param
         if not (p.input_dim and p.num_output):

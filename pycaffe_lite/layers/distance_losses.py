@@ -6,7 +6,7 @@ from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.core.blob import Blobs
 from pycaffe_lite.core.layer import register
 from pycaffe_lite.errors import NetError
-from pycaffe_lite.layers.labels import Labels
+from pycaffe_lite.layers.labels import Labelled, Labels
 from pycaffe_lite.layers.losses import ElementwiseLoss, Loss
 from pycaffe_lite.schema import messages as pb
 
@@ -70,7 +70,7 @@ class ContrastiveLoss(EuclideanLoss):
 
 
 @register("HingeLoss")
-class HingeLoss(Loss):
+class HingeLoss(Loss, Labelled):
     """Σ max(0, 1 − s·x) / N, with s = 1 for the label's class and −1 for the others.
 
     Under `norm: L2`, each term is squared.

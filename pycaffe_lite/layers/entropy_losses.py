@@ -10,7 +10,7 @@ from pycaffe_lite.core.blob import Blob, Blobs
 from pycaffe_lite.core.layer import ONE_OR_TWO, register
 from pycaffe_lite.errors import NetError
 from pycaffe_lite.files import locate
-from pycaffe_lite.layers.labels import Labels, not_ignored
+from pycaffe_lite.layers.labels import Labelled, Labels, not_ignored
 from pycaffe_lite.layers.losses import ElementwiseLoss, Loss
 from pycaffe_lite.layers.softmax import softmax, softmax_grad
 from pycaffe_lite.schema import messages as pb
@@ -36,7 +36,7 @@ class NormalizedLoss(Loss):
 
 
 @register("SoftmaxWithLoss")
-class SoftmaxWithLoss(NormalizedLoss):
+class SoftmaxWithLoss(NormalizedLoss, Labelled):
     """−Σ log p[label] / Z, where p = softmax(x). An optional second top gets p."""
 
     num_tops = ONE_OR_TWO
@@ -120,7 +120,7 @@ class InfogainLoss(SoftmaxWithLoss):
 
 
 @register("MultinomialLogisticLoss")
-class MultinomialLogisticLoss(Loss):
+class MultinomialLogisticLoss(Loss, Labelled):
     """−Σ log p[label] / N, for a bottom p that already holds probabilities."""
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from pycaffe_lite.backends.arrays import Array, ArrayModule
 from pycaffe_lite.core.blob import Blobs
+from pycaffe_lite.core.layer import Layer
 from pycaffe_lite.errors import NetError
 
 
@@ -27,11 +28,13 @@ class Labels:
             )
         self._blob, self._settings = labels, settings
 
-    def read(self, xp: ArrayModule) -> tuple[Array, Array]:
-        """Each position's class and whether it counts, both (outer, 1, inner)."""
-        # Data layers leave labels on the host, where checking them waits for no device.
+    def check(self) -> None:
+        """Data layers leave labels on the host, where checking them waits for no device."""
         given = self._blob.values.read_on_host()
         indices(np, given[not_ignored(np, given, self._settings)], self.classes, "label", "classes")
+
+    def read(self, xp: ArrayModule) -> tuple[Array, Array]:
+        """Each position's class and whether it counts, both (outer, 1, inner)."""
         labels = self._blob.values.read(self.outer, 1, self.inner)
         counted = not_ignored(xp, labels, self._settings)
         return xp.where(counted, labels, 0).astype(np.intp), counted
@@ -39,6 +42,16 @@ class Labels:
     def one_hot(self, xp: ArrayModule, classes: Array) -> Array:
         """(outer, classes, inner): true at each position's own class."""
         return xp.arange(self.classes)[:, None] == classes
+
+
+class Labelled(Layer):
+    """Its second bottom holds class labels. Its `reshape` sets `labels`."""
+
+    checks_values = True
+    labels: Labels
+
+    def check_values(self) -> None:
+        self.labels.check()
 
 
 def not_ignored(xp: ArrayModule, labels: Array, settings: Any) -> Array:

@@ -29,6 +29,7 @@ class Pooling(Layer):
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.pooling_param
         self.method = pb.enum_name(p, "pool")
+        self.needs_host = self.method == "STOCHASTIC" and self.phase == pb.TRAIN
         self.rounds_up = pb.enum_name(p, "round_mode") == "CEIL" and p.ceil_mode
         if p.HasField("round_mode") and p.HasField("ceil_mode"):
             raise NetError("give either round_mode or ceil_mode, not both")
@@ -109,6 +110,7 @@ class SPP(Layer):
         self.height = self.spec.spp_param.pyramid_height
         if not self.height:
             raise NetError("spp_param needs a pyramid_height")
+        self.needs_host = pb.enum_name(self.spec.spp_param, "pool") == "STOCHASTIC"
         self.levels: list[Pooling] = []
         self._size: Shape | None = None
         self._level_grads = Blob()

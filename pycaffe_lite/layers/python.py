@@ -70,7 +70,7 @@ class Python(core.Layer):
     num_bottoms = num_tops = range(2**31)
     works_in_place = backward_reads_top = True
     has_fixed_shapes = False
-    reshape_reads_values = True
+    reshape_reads_values = needs_host = True
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p, names = self.spec.python_param, zip(self.spec.bottom, self.spec.top, strict=False)

@@ -13,6 +13,7 @@ from pycaffe_lite.errors import NetError
 class Selection(Layer):
     """Each top is some rows of its bottom. Subclasses say which."""
 
+    needs_host = True
     _rows: Array
 
     def differentiable(self, bottom_index: int) -> bool:

@@ -25,6 +25,7 @@ class Source(Layer):
 
     num_bottoms: int | range = 0
     num_tops: int | range = ONE_OR_MORE
+    needs_host = True
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         pass

@@ -24,7 +24,7 @@ class ScaledNormalization:
         self._keeps_unit = any(node.needs_backward for node in nodes)
         self._passes_gradient = all(n.needs_backward and n.propagate_down[0] for n in nodes)
 
-    def forward(self) -> float:
+    def forward(self, *, checked: bool = False) -> float:
         for node in self.nodes:
             node.reshape()
         x = self._x.values.read_any()
@@ -33,7 +33,7 @@ class ScaledNormalization:
         self._norm.normalize(x, unit, self._tail(y))
         return 0.0
 
-    def backward(self) -> None:
+    def backward(self, *, checked: bool = False) -> None:
         if not self._passes_gradient:
             for node in reversed(self.nodes):
                 node.backward()

@@ -107,10 +107,11 @@ class Net(Positions):
         wanted = self._named(
             [*(self.outputs if end is None else self.top_names[end]), *(blobs or ())]
         )
-        for blob, values in self._checked(inputs, self.inputs, "input"):
-            blob.data[...] = values
-        self.run_forward(first, last)
-        return {name: blob.data for name, blob in wanted.items()}
+        with self.one_thread:
+            for blob, values in self._checked(inputs, self.inputs, "input"):
+                blob.data[...] = values
+            self.run_forward(first, last)
+            return {name: blob.data for name, blob in wanted.items()}
 
     def backward(
         self,
@@ -127,16 +128,18 @@ class Net(Positions):
         wanted = self._named(
             [*(self.inputs if end is None else self.bottom_names[end]), *(diffs or ())]
         )
-        for blob, values in self._checked(outputs, self.outputs, "output"):
-            blob.diff[...] = values
-        self.run_backward(first, last)
-        return {name: blob.diff for name, blob in wanted.items()}
+        with self.one_thread:
+            for blob, values in self._checked(outputs, self.outputs, "output"):
+                blob.diff[...] = values
+            self.run_backward(first, last)
+            return {name: blob.diff for name, blob in wanted.items()}
 
     def forward_all(self, blobs: Iterable[str] | None = None, **inputs: ArrayLike) -> Arrays:
         """`forward` on any number of items, a batch at a time. Returns copies."""
         blobs, results = list(blobs or ()), Collector()
-        for batch in batches(inputs, self._named(list(inputs))):
-            results.add(self.forward(blobs, None, None, **batch.arrays), batch)
+        with self.one_thread:
+            for batch in batches(inputs, self._named(list(inputs))):
+                results.add(self.forward(blobs, None, None, **batch.arrays), batch)
         return results.joined()
 
     def forward_backward_all(
@@ -148,12 +151,13 @@ class Net(Positions):
         """`forward_all` with a `backward` for each batch. An output's array is its gradient."""
         blobs, diffs = list(blobs or ()), list(diffs or ())
         values, gradients = Collector(), Collector()
-        for batch in batches(arrays, self._named(list(arrays))):
-            inputs = {name: x for name, x in batch.arrays.items() if name in self.inputs}
-            outputs = {name: x for name, x in batch.arrays.items() if name not in inputs}
-            results = self.forward(blobs, None, None, **inputs)
-            gradients.add(self.backward(diffs, None, None, **outputs), batch)
-            values.add(results, batch)
+        with self.one_thread:
+            for batch in batches(arrays, self._named(list(arrays))):
+                inputs = {name: x for name, x in batch.arrays.items() if name in self.inputs}
+                outputs = {name: x for name, x in batch.arrays.items() if name not in inputs}
+                results = self.forward(blobs, None, None, **inputs)
+                gradients.add(self.backward(diffs, None, None, **outputs), batch)
+                values.add(results, batch)
         return values.joined(), gradients.joined()
 
     def set_input_arrays(self, data: ArrayLike, labels: ArrayLike) -> None:
@@ -164,10 +168,6 @@ class Net(Positions):
         layer.set_arrays(data, labels)
 
     _set_input_arrays = set_input_arrays
-
-    def clear_param_diffs(self) -> None:
-        for parameter in self.parameters:
-            parameter.blob.grads.write().fill(0)
 
     def copy_from(self, *weights: AnyPath, complete: bool = False) -> LoadReport:
         """Loads the layers whose names match. With `complete`, all with weights must.

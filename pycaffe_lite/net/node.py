@@ -28,6 +28,8 @@ class Node:
         """The bottoms that are hidden blobs."""
         self.backward_top = list(top)
         """The tops, with the values that this layer left in them."""
+        self.reshapes = 0
+        """How often the layer has worked out its shapes."""
         self._keepers: list[tuple[Node, int]] = []
         """The layers in place after this one, with the bottom where each saves a top for it."""
         self._losses = [(blob, w) for blob, w in zip(top, loss_weights, strict=True) if w]
@@ -70,12 +72,20 @@ class Node:
         except CaffeError as error:
             raise located(error, self.layer) from None
 
-    def forward(self) -> Array | float:
-        """Returns this layer's share of the loss."""
+    def check_values(self) -> None:
+        try:
+            self.layer.check_values()
+        except CaffeError as error:
+            raise located(error, self.layer) from None
+
+    def forward(self, *, checked: bool = False) -> Array | float:
+        """Returns this layer's share of the loss. `checked` says that `check_values` has run."""
         try:
             self._reshape()
             for i in self.hidden:
                 self.bottom[i].values.take(self.top[i].values)
+            if not checked:
+                self.layer.check_values()
             self.layer.forward(self.bottom, self.top)
         except CaffeError as error:
             raise located(error, self.layer) from None
@@ -84,10 +94,12 @@ class Node:
         self._weigh_losses()
         return sum((blob.values.read() * blob.grads.read()).sum() for blob, _ in self._losses)
 
-    def backward(self) -> None:
+    def backward(self, *, checked: bool = False) -> None:
         if self.needs_backward:
             self.check_shapes()
             try:
+                if not checked:
+                    self.layer.check_values()
                 self.layer.backward(self.backward_top, self.propagate_down, self.bottom)
             except CaffeError as error:
                 raise located(error, self.layer) from None
@@ -110,6 +122,7 @@ class Node:
         if not self.layer.reshape_reads_values and self._is_settled():
             return
         self._shapes = None
+        self.reshapes += 1
         found = _shapes(self.layer.blobs)
         if found != self._param_shapes and self._param_shapes is not None:
             raise NetError(f"its blobs have shapes {found}, but it needs {self._param_shapes}")

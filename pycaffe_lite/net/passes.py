@@ -1,15 +1,19 @@
 """Running a range of a net's layers, and telling those who watch."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import numpy as np
 
+from pycaffe_lite import backends
 from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.errors import NetError
 from pycaffe_lite.net import debug, memory
+from pycaffe_lite.net.exclusion import OneThread
 from pycaffe_lite.net.fusion import Step, fused
 from pycaffe_lite.net.node import Node
 from pycaffe_lite.net.parameters import Parameter
+from pycaffe_lite.net.replay import Replay, Stretch, in_stretches, layout, total
 
 Callback = Callable[[int], object]
 """Is given a layer's position."""
@@ -26,20 +30,27 @@ class Passes:
         """Under `debug_info`, they hear how large the values and gradients of each layer are."""
         self._callbacks: list[tuple[str, Callback]] = []
         self._whole = fused(nodes)
+        self._whole_on_device = in_stretches(self._whole)
+        learned = [parameter.blob for parameter in self.parameters]
+        self._clear_diffs = Replay(partial(_clear, learned), partial(layout, learned))
+        self.one_thread = OneThread()
+        """Held, through `with`, by whatever runs the net."""
         self._fits_in_memory = False
 
     def run_forward(self, first: int = 0, last: int | None = None) -> float:
         """Runs layers by position, and returns their loss."""
-        loss, span = 0.0, self._between(first, last)
+        with self.one_thread:
+            return self._run_forward(first, last)
+
+    def _run_forward(self, first: int, last: int | None) -> float:
+        span = self._between(first, last)
         if not self._fits_in_memory and len(span) == len(self.nodes):
             self.require_memory(backward=False)
         with np.errstate(all="ignore"):  # NaN and ∞ flow on as values; a solver stops at them.
             if self.debug_info or self._callbacks:
-                for node in span:
-                    loss += self._watched_forward(node)
+                loss = total(map(self._watched_forward, span))
             else:
-                for step in self._steps(span):
-                    loss += step.forward()
+                loss = total([step.forward() for step in self._steps(span)])
         if last is not None and last + 1 < len(self.nodes):
             for node in span:
                 node.keep_tops(ran=span)
@@ -47,7 +58,7 @@ class Passes:
 
     def run_backward(self, first: int = 0, last: int | None = None) -> None:
         span = self._between(first, last)
-        with np.errstate(all="ignore"):
+        with self.one_thread, np.errstate(all="ignore"):
             if self.debug_info or self._callbacks:
                 for node in reversed(span):
                     self._watched_backward(node)
@@ -57,10 +68,15 @@ class Passes:
             if self.debug_info:
                 self._tell([debug.parameter_norms(self.parameters)])
 
+    def clear_param_diffs(self) -> None:
+        with self.one_thread:
+            self._clear_diffs()
+
     def reshape(self) -> None:
         """Carries a change in the inputs' shapes through the net. `forward` does so too."""
-        for node in self.nodes:
-            node.reshape()
+        with self.one_thread:
+            for node in self.nodes:
+                node.reshape()
 
     def require_memory(self, *, backward: bool) -> None:
         """Not at set-up, since a script may shrink the inputs, or want only the weights."""
@@ -87,8 +103,10 @@ class Passes:
     def _between(self, first: int, last: int | None) -> list[Node]:
         return self.nodes[first : None if last is None else last + 1]
 
-    def _steps(self, span: list[Node]) -> list[Step]:
-        return self._whole if len(span) == len(self.nodes) else fused(span)
+    def _steps(self, span: list[Node]) -> Sequence[Step | Stretch]:
+        if len(span) < len(self.nodes):
+            return fused(span)
+        return self._whole_on_device if backends.current().on_device else self._whole
 
     def _watched_forward(self, node: Node) -> float:
         self._call("before_forward", node)
@@ -114,3 +132,8 @@ class Passes:
         for reading in readings if self.debug_listeners else ():
             for listener in self.debug_listeners:
                 listener(reading)
+
+
+def _clear(blobs: list[Blob]) -> None:
+    for blob in blobs:
+        blob.grads.write().fill(0)

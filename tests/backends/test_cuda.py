@@ -12,7 +12,7 @@ from pycaffe_lite.backends.window import Window
 from pycaffe_lite.checking.kernel_calls import Call
 from pycaffe_lite.checking.kernels import TOLERANCE, error_of, kernel_errors
 from pycaffe_lite.cli.commands.device_query import check_kernels
-from tests import strict_device
+from tests import devices
 from tests.support import (
     data,
     dense,
@@ -60,23 +60,23 @@ def test_the_devices_check_reaches_every_kernel_and_every_override(device, monke
     reference = backends.Backend
     kernels = [name for name in dir(reference) if not name.startswith("_")]
     overrides = {k for k in kernels if getattr(CudaBackend, k) is not getattr(reference, k)}
-    assert set(kernel_errors(device)) == overrides
+    assert set(kernel_errors(device)) == overrides - {"record"}
     assert launched == set(launching.declarations())
 
 
 def test_the_devices_check_names_wrong_kernels(monkeypatch):
     faults = {
         "x[in] > best": "x[in] >= best",
-        "dx[i] = x[i] > 0 ? dy[i]": "dx[i] = x[i] > 0 ? NAN",
+        "sum[k] += b_weight * other[k]": "sum[k] += NAN * other[k]",
         "if (8 * i + k < size) factors": "factors",
     }
     source = launching.source()
     for right, wrong in faults.items():
         source = source.replace(right, wrong)
     monkeypatch.setattr(launching, "source", lambda: source)
-    named = "wrong results: max_pool, relu_grad, draw_dropout$"
+    named = "wrong results: max_pool, weighted_sum, draw_dropout$"
     with (
-        backends.using(CudaBackend(strict_device.xp)),
+        backends.using(devices.stand_in()),
         pytest.raises(caffe.CaffeError, match=named),
     ):
         check_kernels(0)

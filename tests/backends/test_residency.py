@@ -10,9 +10,8 @@ import pytest
 
 import pycaffe_lite as caffe
 from pycaffe_lite import backends
-from pycaffe_lite.backends.cuda import CudaBackend
 from pycaffe_lite.solver.rules import RULES
-from tests import strict_device
+from tests import devices, strict_device
 from tests.forks.cases import CASES
 from tests.parity.building import one_layer
 from tests.parity.families import FAMILIES
@@ -28,7 +27,7 @@ ON_THE_HOST = {"DetectionOutput", "HDF5Output", "Python"}
 
 @pytest.fixture(autouse=True)
 def on_the_stand_in():
-    with backends.using(CudaBackend(strict_device.xp)):
+    with backends.using(devices.stand_in()):
         yield
 
 

@@ -5,13 +5,10 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from pycaffe_lite import backends
-from tests import strict_device
 from tests.support import conv, data, dense, layer, write, write_digits
 
 SHARED = 'param { name: "w" } param { lr_mult: 0 }'
@@ -34,24 +31,6 @@ def files(in_scratch_folder):
     write_digits()
     write("net", NET)
     write("solver", SOLVER)
-
-
-@pytest.fixture
-def gpus(monkeypatch):
-    """The properties of each GPU that a stand-in for CuPy has."""
-    found = [{"name": b"First", "maxThreadsDim": (1, 2, 3)}]
-
-    def device(number):
-        if number >= len(found):
-            raise RuntimeError("invalid device ordinal")
-        return SimpleNamespace(use=lambda: None)
-
-    runtime = SimpleNamespace(getDeviceCount=found.__len__, getDeviceProperties=found.__getitem__)
-    cuda = SimpleNamespace(Device=device, runtime=runtime)
-    monkeypatch.setattr(strict_device.xp, "cuda", cuda, raising=False)
-    monkeypatch.setitem(sys.modules, "cupy", strict_device.xp)
-    monkeypatch.setattr(backends, "_device", 0)
-    return found
 
 
 @pytest.mark.parametrize(
@@ -92,26 +71,6 @@ def test_a_list_of_weights_and_a_name_with_a_comma(run):
         for files in ("a,b", "a_iter_3.caffemodel,a_iter_3.caffemodel")
     }
     assert len(losses) == 1
-
-
-def test_without_cupy_the_gpu_flags_fail_clearly(run, monkeypatch):
-    monkeypatch.setitem(sys.modules, "cupy", None)
-    for command in ("device_query", "device_query -gpu 0", "train -solver solver -gpu all"):
-        assert "error: no usable GPU: CuPy is not installed" in run(command, 1)
-    assert "GPU numbers with commas between, not '0;1'" in run("train -solver solver -gpu 0;1", 1)
-
-
-def test_one_gpu_trains_and_a_test_takes_the_first_of_several(run, gpus):
-    assert "Use GPU with device ID 0" in run("train -solver solver -gpu all")
-    gpus.append({"name": b"Second"})
-    assert "Use GPU with device ID 1" in run(f"{TEST} -gpu 1,0")
-
-
-def test_device_query(run, gpus):
-    gpus.append({"name": b"Second"})
-    assert re.findall(r"Name: +(.*)", run("device_query")) == ["First", "Second"]
-    assert re.search(r"Maximum dimension of block: +1, 2, 3\n", run("device_query -gpu 0"))
-    assert "no usable GPU 2" in run("device_query -gpu 2", 1)
 
 
 @pytest.mark.parametrize("command", ["train -solver solver", TEST])

@@ -177,7 +177,7 @@ def open_gpu(number):
     Path(f"rank {caffe.solver_rank()} on GPU {number}").touch()
     return Backend(xp)
 
-backends._gpu_backend = open_gpu
+backends.gpu_backend = open_gpu
 cuda = xp.cuda = SimpleNamespace(runtime=SimpleNamespace(getDeviceCount=lambda: 2))
 """
 

@@ -6,13 +6,20 @@ __device__ inline float blend(float& average, float latest, float keep) {
   return average = keep * average + (1 - keep) * latest;
 }
 
-// `first` and `second` are the history. The parameters after `rule` are those of an UpdateStep.
-KERNEL update(Index count, float* weights, float* grads, float* first, float* second, int rule,
-              bool l1, bool proximal, float grad_scale, float rate, float decay, float momentum,
-              float square_decay, float delta, float mean_correction, float square_correction,
-              float unit_step) {
+// As in update_step.py.
+struct UpdateStep {
+  int rule, l1, proximal;
+  float grad_scale, rate, decay, momentum, square_decay, delta;
+  float mean_correction, square_correction, unit_step;
+};
+
+// `first` and `second` are the history.
+KERNEL update(Index count, float* weights, float* grads, float* first, float* second,
+              UpdateStep settings) {
   Index i = thread_index();
   if (i >= count) return;
+  auto [rule, l1, proximal, grad_scale, rate, decay, momentum, square_decay, delta,
+        mean_correction, square_correction, unit_step] = settings;
   float w = weights[i], g = grads[i] * grad_scale, h = first[i], square;
   if (proximal) {
     float slope = l1 ? decay : decay * w;

@@ -27,6 +27,7 @@ class DetectionOutput(Layer):
     """
 
     num_bottoms = range(3, 5)
+    needs_host = True
 
     def differentiable(self, bottom_index: int) -> bool:
         return False

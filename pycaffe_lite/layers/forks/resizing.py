@@ -46,6 +46,8 @@ class Interp(Resizing):
     The size comes from the factors, from `height` and `width`, or from the second bottom.
     """
 
+    needs_host = True  # CuPy's `@` cannot be recorded.
+
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.interp_param
         factors = p.HasField("shrink_factor") + p.HasField("zoom_factor")
@@ -121,6 +123,7 @@ class Upsample(Resizing):
             raise NetError("upsample_h, upsample_w and pad_out need a mask as the second bottom")
         if len(bottom) == 1 and not p.ListFields():
             raise NetError("upsample_param needs a scale, since forks differ on its default")
+        self.needs_host = len(bottom) == 2
         self._places, self._writers = Blob(dtype=np.intp), Blob(dtype=np.intp)
         """Where each value goes in the flattened top; and which stays in each place, or -1."""
 

@@ -1,0 +1,75 @@
+"""Nets and threads."""
+
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
+from threading import Barrier
+
+import numpy as np
+import pytest
+
+import pycaffe_lite as caffe
+from pycaffe_lite import backends
+from tests.support import assert_close, dense, inputs, layer, make_net
+
+NET = "force_backward: true " + inputs(x=(2, 3)) + dense("x", "a", 4) + layer("TanH", "a", "y")
+X = np.arange(6).reshape(2, 3) / 6
+CALLS = {
+    "forward": lambda net: net.forward(x=-X),
+    "backward": lambda net: net.backward(y=np.ones((2, 4))),
+    "forward_all": lambda net: net.forward_all(x=-X),
+    "by position": lambda net: net._forward(0, 1),
+    "reshape": lambda net: net.reshape(),
+    "clear_param_diffs": lambda net: net.clear_param_diffs(),
+}
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_a_second_thread_is_refused_and_harms_nothing(call):
+    net, errors = make_net(NET), []
+    expected = net.forward(x=X)["y"].copy()
+
+    def intrude(position):
+        if position == 1 and not errors:
+            errors.append(None)
+            errors[0] = pool.submit(CALLS[call], net).exception()
+
+    net.before_forward(intrude)
+    with ThreadPoolExecutor(1) as pool:
+        np.testing.assert_array_equal(net.forward(x=X)["y"], expected)
+        assert "another thread is running this net" in str(errors[0])
+        assert isinstance(errors[0], caffe.CaffeError)
+        assert_close(pool.submit(net.forward, x=X).result()["y"], expected, 0)
+
+
+def test_a_callback_may_run_its_own_net():
+    net, seen = make_net(NET), []
+    net.after_forward(lambda position: position == 2 and seen.append(net.forward(end="a")))
+    net.forward(x=X)
+    assert len(seen) == 1
+
+
+def test_a_copy_of_a_net_is_a_net_of_its_own():
+    net = make_net(NET)
+    net.forward(x=X), net.backward(y=np.ones((2, 4)))
+    (twin := deepcopy(net)).clear_param_diffs()
+    assert net.params["a"][0].diff.any()
+    assert not twin.params["a"][0].diff.any()
+
+
+def test_overlapping_exports_leave_the_choice_of_kernels_alone():
+    """The first to begin is the first to end."""
+    chosen, turn = backends.current(), Barrier(2)
+
+    def second():
+        turn.wait()
+        with backends.using(backends.cpu_backend("numpy")):
+            turn.wait(), turn.wait()
+
+    with ThreadPoolExecutor(1) as pool:
+        done = pool.submit(second)
+        with backends.using(backends.cpu_backend("numpy")):
+            turn.wait(), turn.wait()
+        meanwhile = backends.current()
+        turn.wait()
+        done.result()
+    assert meanwhile is backends.current() is chosen

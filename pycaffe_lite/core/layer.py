@@ -10,6 +10,7 @@ from pycaffe_lite.backends.arrays import ArrayModule, Shape
 from pycaffe_lite.backends.reference import Backend
 from pycaffe_lite.core.blob import Blob, Blobs
 from pycaffe_lite.core.fillers import fill
+from pycaffe_lite.core.params import BlobList, Slot
 from pycaffe_lite.errors import NetError, suggestion
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.binary import decode_array
@@ -42,8 +43,8 @@ class Layer:
     needs_host = False
     """True if a pass does more than launch the same kernels each time, so a GPU cannot replay it:
     it reads or writes host memory, draws from the random stream, or keeps state outside blobs."""
-    checks_values = False
-    """True if it has a `check_values`."""
+    checks_bottoms = False
+    """True if `check_values` reads a bottom, and so must wait for the layers before it."""
 
     def __init__(self, spec: pb.LayerParameter, defined_in: Path | None = None) -> None:
         self.spec = spec
@@ -51,7 +52,9 @@ class Layer:
         self.type: str = spec.type
         self.phase: int = spec.phase
         self.defined_in = defined_in
-        self.blobs: list[Blob] = []
+        self.blobs = BlobList()
+        self.slots: list[Blob] = []
+        """What `add_param` returned. Passes use these, since a script may edit `blobs`."""
         self.overwritten_tops: set[int] = set()
         """The tops that a layer changes in place. They must not share a bottom's memory."""
         self.unfilled: list[tuple[Blob, pb.FillerParameter]] = []
@@ -117,7 +120,8 @@ class Layer:
         elif filler is not None:
             self.unfilled.append((param, filler))
         self.blobs.append(param)
-        return param
+        self.slots.append(Slot(self.blobs, position))
+        return self.slots[-1]
 
     def fill_params(self) -> None:
         for blob, filler in self.unfilled:

@@ -1,6 +1,7 @@
 """The memory behind a blob, and the record of where and in what order its fresh copy lies."""
 
 from contextvars import ContextVar
+from copy import copy
 from math import prod
 from typing import Self
 
@@ -33,6 +34,10 @@ class Storage:
     @property
     def has_memory(self) -> bool:
         return bool(self._copies)
+
+    @property
+    def is_fresh_on_host(self) -> bool:
+        return False in self._fresh
 
     def flat(self, count: int, *, keep: bool, dirty: bool, host: bool = False) -> Array:
         """The elements, where the backend computes or on the `host`.
@@ -131,6 +136,14 @@ class Buffer:
         self.storage = Storage(dtype)
         self.shape: Shape = (0,)
         self.count = 0
+
+    def shaped(self, shape: Shape) -> "Buffer":
+        """The same memory under another shape with as many elements."""
+        if shape == self.shape:
+            return self
+        view = copy(self)
+        view.shape = shape
+        return view
 
     def read(self, *shape: int) -> Array:
         self.storage.restore_order()

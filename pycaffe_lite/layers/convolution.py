@@ -136,7 +136,7 @@ class Deconvolution(Filtering):
         return self.channels, self.filters // self.groups, *self.window.kernel
 
     def unit_shape(self, param: Blob) -> Shape:
-        if param is not self.weight:
+        if param.shape != self.weight.shape:
             return super().unit_shape(param)
         return self.groups, self.channels // self.groups, param.shape[1], prod(param.shape[2:])
 

@@ -54,7 +54,7 @@ class InnerProduct(Layer):
             self.ops.gemm(dy, w, out=bottom[0].grads.write(-1, self.fan_in))
 
     def unit_shape(self, param: Blob) -> Shape:
-        if self.transpose and param is self.weight:
+        if self.transpose and param.shape == self.weight.shape:
             return 1, self.fan_in, self.fan_out, 1
         return super().unit_shape(param)
 

@@ -44,6 +44,17 @@ class BatchNorm(Layer):
             raise NetError(f"input {shape} must have values in {self.channels} channels")
         top[0].reshape(*shape)
 
+    def check_values(self) -> None:
+        """Only a file or a script can set this fault, so blobs on a GPU need not be fetched."""
+        if not (self.frozen and any(blob.values.storage.is_fresh_on_host for blob in self.blobs)):
+            return
+        *sums, weight = (blob.values for blob in self.blobs[:3])
+        if not weight.read_on_host().any() and any(part.read_on_host().any() for part in sums):
+            raise NetError(
+                "it has statistics, but their weight, the third blob, is 0, which would discard "
+                "them; set that to 1 if the first two blobs are the mean and the variance"
+            )
+
     def statistics(self) -> tuple[Array, Array]:
         """The stored mean and variance: zeros until the layer has seen data."""
         weight = self.total_weight.values.read()

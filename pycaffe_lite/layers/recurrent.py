@@ -209,13 +209,13 @@ class RNN(Recurrent):
         dz[...] = dstate[0] * (1 - after[0] ** 2)
 
     def emit(self, h: Array, top: Blob) -> None:
-        (weight, bias), y = self.blobs[-2:], top.values.write()
+        (weight, bias), y = self.slots[-2:], top.values.write()
         self.project(h, weight, y)
         y += bias.values.read()
         self.xp.tanh(y, out=y)
 
     def emit_grad(self, h: Array, top: Blob) -> Array:
-        (weight, bias), dh = self.blobs[-2:], self.fed_back.grads.write()
+        (weight, bias), dh = self.slots[-2:], self.fed_back.grads.write()
         dy = top.grads.read() * (1 - top.values.read() ** 2)
         self.project_grad(h, weight, dy, dh)
         self.bias_grad(bias, dy)

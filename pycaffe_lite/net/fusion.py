@@ -27,6 +27,8 @@ class ScaledNormalization:
     def forward(self, *, checked: bool = False) -> float:
         for node in self.nodes:
             node.reshape()
+            if not checked:
+                node.check_values()
         x = self._x.values.read_any()
         y = self._y.values.write_any(like=x)
         unit = self._unit.values.write_any(like=x) if self._keeps_unit else y
@@ -43,12 +45,12 @@ class ScaledNormalization:
         y, dy = self.nodes[-1].backward_top[0].values.read_any(), self._y.grads.update_any()
         dx, unit = self._x.grads.write_any(like=dy), self._unit.values.read_any()
         grads = self._norm.normalize_grad(dy, dx, unit, self._tail(y))
-        for blob, grad in zip(self._scale.blobs, grads, strict=False):
+        for blob, grad in zip(self._scale.slots, grads, strict=False):
             if blob.needs_grad:
                 blob.grads.update()[...] += grad
 
     def _tail(self, y: Array) -> Tail:
-        scale, *shift = (blob.values.read() for blob in self._scale.blobs)
+        scale, *shift = (blob.values.read() for blob in self._scale.slots)
         return Tail(y, scale, shift[0] if shift else None, self._slope)
 
 

@@ -1,6 +1,7 @@
 """A layer, connected to its blobs."""
 
 from collections.abc import Container
+from math import prod
 
 from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.core.blob import Blob
@@ -34,7 +35,7 @@ class Node:
         """The layers in place after this one, with the bottom where each saves a top for it."""
         self._losses = [(blob, w) for blob, w in zip(top, loss_weights, strict=True) if w]
         self._weighted_shapes: list[Shape] = []
-        self._param_shapes: list[Shape] | None = None
+        self._param_shapes: list[Shape] = []
         self._shapes: list[Shape] | None = None
 
     def overwrite(self, index: int, writer: "Node", writer_index: int) -> None:
@@ -123,9 +124,10 @@ class Node:
             return
         self._shapes = None
         self.reshapes += 1
-        found = _shapes(self.layer.blobs)
-        if found != self._param_shapes and self._param_shapes is not None:
-            raise NetError(f"its blobs have shapes {found}, but it needs {self._param_shapes}")
+        found, needed = _shapes(self.layer.blobs), self._param_shapes
+        # As in Caffe, only the number of elements matters, and blobs that were added are unused.
+        if list(map(prod, found[: len(needed)])) != list(map(prod, needed)):
+            raise NetError(f"its blobs have shapes {found}, but it needs {needed}")
         for i in self.hidden:
             self.bottom[i].reshape(*self.top[i].shape)
         self.layer.reshape(self.bottom, self.top)

@@ -12,6 +12,7 @@ from typing import Any
 from pycaffe_lite import backends
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.core.blob import Blob
+from pycaffe_lite.core.layer import Layer
 from pycaffe_lite.core.storage import DeviceUse
 from pycaffe_lite.net.fusion import Step
 from pycaffe_lite.net.node import Node
@@ -62,25 +63,27 @@ class Replay:
 
 
 class Stretch:
-    """Steps that run as one recording. If the first checks its values, it does so beforehand."""
+    """Steps that run as one recording. They check their values beforehand."""
 
     def __init__(self, steps: Sequence[Step]) -> None:
         nodes = [node for step in steps for node in _nodes_of(step)]
-        self._checked = nodes[0] if nodes[0].layer.checks_values else None
+        self._checked = [n for n in nodes if type(n.layer).check_values is not Layer.check_values]
         self._forward = Replay(partial(_forward, steps), partial(_state, nodes))
         self._backward = Replay(partial(_backward, steps), partial(_state, nodes))
         self._has_backward = any(node.needs_backward or node.blocked for node in nodes)
 
     def forward(self) -> Array | float:
-        if self._checked:
-            self._checked.reshape()
-            self._checked.check_values()
+        for node in self._checked:
+            if node.layer.checks_bottoms:
+                node.reshape()
+            node.check_values()
         return self._forward()
 
     def backward(self) -> None:
-        if self._checked and self._checked.needs_backward:
-            self._checked.check_shapes()
-            self._checked.check_values()
+        for node in self._checked:
+            if node.layer.checks_bottoms and node.needs_backward:
+                node.check_shapes()
+                node.check_values()
         if self._has_backward:
             self._backward()
 
@@ -103,7 +106,7 @@ def in_stretches(steps: Sequence[Step]) -> list[Step | Stretch]:
     groups: list[list[Step]] = []
     for step in steps:
         joins = groups and not _needs_host(groups[-1][0]) and not _needs_host(step)
-        if joins and not _nodes_of(step)[0].layer.checks_values:
+        if joins and not _nodes_of(step)[0].layer.checks_bottoms:
             groups[-1].append(step)
         else:
             groups.append([step])
@@ -128,4 +131,4 @@ def _nodes_of(step: Step) -> Sequence[Node]:
 def _needs_host(step: Step) -> bool:
     """A hidden bottom is filled only as its layer starts, too late for a check beforehand."""
     nodes = _nodes_of(step)
-    return any(n.layer.needs_host or (n.layer.checks_values and n.hidden) for n in nodes)
+    return any(n.layer.needs_host or (n.layer.checks_bottoms and n.hidden) for n in nodes)

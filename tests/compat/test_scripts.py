@@ -17,7 +17,9 @@ def write_images():
         cv2.imwrite(f"{name}.png", image)
 
 
-@pytest.mark.parametrize("name", ["nets", "writes", "solvers", "python_layers", "specs", "images"])
+@pytest.mark.parametrize(
+    "name", ["nets", "params", "writes", "solvers", "python_layers", "specs", "images"]
+)
 def test_a_script_sees_the_same_as_under_real_caffe(real_caffe, command, name):
     write_images()
     real_caffe.run("python", "-B", SCRIPTS / f"{name}.py", "theirs.npz", GLOG_minloglevel="2")

@@ -221,3 +221,16 @@ def pool(settings, tops="y"):
 def test_bad_settings_name_the_file_and_the_layer(text, message):
     with pytest.raises(caffe.CaffeError, match=rf"^net.prototxt: layer 'y' \(\w+\): .*{message}"):
         make_net(inputs(x=(2, 3, 4, 4), v=(2, 5)) + text)
+
+
+@pytest.mark.parametrize("after", ["", layer("Scale", "y", "y")])
+def test_batch_norm_refuses_statistics_that_have_no_weight(backend, after):
+    net = make_net(inputs(x=(1, 2)) + layer("BatchNorm", "x", "y", name="norm") + after, caffe.TEST)
+    for _ in range(5):
+        assert not net.forward(x=[[0, 0]])["y"].any()  # Having seen no data is no fault.
+    mean, variance, weight = net.params["norm"]
+    mean.data[...], variance.data[...] = 1, 4
+    with pytest.raises(caffe.CaffeError, match=r"'norm' \(BatchNorm\).*third blob, is 0"):
+        net.forward()
+    weight.data[...] = 1
+    assert_close(net.forward(x=[[5, -1]])["y"], [[2, -1]], 1e-5)

@@ -2,12 +2,13 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import onnxruntime
 import pytest
 
 import pycaffe_lite as caffe
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.binary import read_weights, write_message
-from tests.support import dense, inputs, layer, make_net, weights_of
+from tests.support import assert_close, dense, inputs, layer, make_net, weights_of
 
 BODY = inputs(x=(1, 3)) + dense("x", "a", 2)
 
@@ -127,3 +128,24 @@ def test_useless_hdf5_files_are_refused():
     for name in ("cut", "data_set", "words", "other"):
         with pytest.raises(caffe.CaffeError, match=f"{name} is an HDF5 file, but holds no Caffe"):
             make_net(BODY).copy_from(name)
+
+
+def test_an_export_has_the_blob_that_a_script_put_in():
+    text = inputs(x=(2, 3)) + dense("x", "y", 4)
+    net, other, x = make_net(text, caffe.TEST), make_net(text), np.ones((2, 3), np.float32)
+    net.params["y"][0] = other.params["y"][0]
+    expected = x @ other.params["y"][0].data.T + net.params["y"][1].data
+    caffe.export_onnx(net, "net.onnx")
+    session = onnxruntime.InferenceSession("net.onnx")
+    assert_close(session.run(None, {"x": x})[0], expected, 1e-6)
+    assert_close(net.forward(x=x)["y"], expected, 1e-6)
+
+
+def test_a_parameter_that_is_missing_or_of_another_size_is_refused():
+    net = make_net(inputs(x=(2, 3)) + dense("x", "y", 4))
+    net.params["y"].reverse()
+    with pytest.raises(caffe.CaffeError, match=r"'y'.*its blobs have shapes"):
+        net.forward()
+    del net.params["y"][0]
+    with pytest.raises(caffe.CaffeError, match=r"\[\(4, 3\)\], but it needs \[\(4, 3\), \(4,\)\]"):
+        net.forward()

@@ -10,8 +10,9 @@ from typing import Any
 
 from pycaffe_lite.cli.figures import figure_in
 from pycaffe_lite.cli.log import printable
+from pycaffe_lite.cli.results import read_results
 from pycaffe_lite.files import refuse_overwriting
-from pycaffe_lite.training_log import TrainingLog, read_log
+from pycaffe_lite.training_log import TrainingLog
 
 _PANELS = ("loss", "accuracy", "other outputs", "learning rate")
 _MOST_MARKERS = 60
@@ -31,7 +32,7 @@ def run(args: Namespace) -> None:
     output = args.output or Path(f"{args.logs[0]}.png")
     refuse_overwriting(output, args.logs)
     with figure_in(output) as figure:
-        draw(figure, {path: read_log(path) for path in args.logs})
+        draw(figure, {path: read_results(path) for path in args.logs})
     print(f"Wrote {output}")
 
 
@@ -62,20 +63,28 @@ def _points(log: TrainingLog) -> Iterator[tuple[str, str, int, float]]:
                 title = "accuracy" if is_accuracy else "other outputs"
                 curve = net if name == "accuracy" else f"{net} {name}"
                 yield title, curve, record.iteration, values[0]
-    for iteration, rate in log.rates:
+    for _, iteration, rate in log.rates:
         yield "learning rate", "train", iteration, rate
 
 
 def _draw_panel(axes: Any, curves: _Curves, colours: dict[tuple[str, str], str]) -> None:
     """A curve's name keeps its colour from panel to panel."""
     for (path, name), points in curves.items():
+        colour = colours.setdefault((path, name), f"C{len(colours)}")
+        label = printable(f"{name}, {path}" if path else name)
         axes.plot(
             *zip(*points, strict=True),
-            color=colours.setdefault((path, name), f"C{len(colours)}"),
-            label=printable(f"{name}, {path}" if path else name),
+            color=colour,
+            label=label,
             linewidth=1.2,
             marker="." if len(points) <= _MOST_MARKERS else None,
         )
+        if lost := [iteration for iteration, value in points if not isfinite(value)]:
+            # A line leaves these out, so a run that diverged would only seem to have ended.
+            top_edge = {"transform": axes.get_xaxis_transform(), "clip_on": False}
+            marks = {"marker": "x", "color": colour, "label": f"{label}: not finite"}
+            axes.scatter(lost, [1] * len(lost), **top_edge, **marks)
+            axes.update_datalim([(min(lost), 1), (max(lost), 1)], updatey=False)
     values = [value for points in curves.values() for _, value in points if isfinite(value)]
     if axes.get_ylabel() != "accuracy" and values and 0 < 30 * min(values) < max(values):
         axes.set_yscale("log")

@@ -15,7 +15,7 @@ from pycaffe_lite.checking.report import Finding
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.text import explain, read_prototxt
 
-_TOKEN = re.compile(r"""#.*|"(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?|[\w.+-]+|\S""")
+_TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'?|"(?:[^"\\]|\\.)*"?|[\w.+-]+|\S""")
 _CLOSERS = {"{": "}", "<": ">", "[": "]"}
 _QUOTES = ('"', "'")
 
@@ -131,7 +131,7 @@ class Prototxt:
 
 def _tokenize(text: str) -> Iterator[_Token]:
     for number, line in enumerate(text.split("\n"), 1):
-        yield from (_Token(word, number) for word in _TOKEN.findall(line) if word[0] != "#")
+        yield from (_Token(word, number) for word in _TOKEN.findall(line))
 
 
 def _nesting(token: _Token) -> int:

@@ -8,6 +8,7 @@ from google.protobuf import text_format
 from pycaffe_lite.errors import FileError, suggestion
 from pycaffe_lite.files import StrPath, read_text, write_bytes
 from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.schema.spelling import respelled
 from pycaffe_lite.schema.upgrade import upgrade_net, upgrade_solver
 
 MAX_PROTOTXT_BYTES = 64 * 2**20
@@ -34,7 +35,7 @@ def read_prototxt(path: StrPath) -> str:
     text = read_text(path, MAX_PROTOTXT_BYTES)
     if "\0" in text:
         raise FileError(f"{path} is not a prototxt: it is a binary file, or text saved as UTF-16")
-    return re.sub(r"\r\n?", "\n", text)
+    return respelled(text)
 
 
 def parse_file(path: StrPath, message: Any) -> Any:

@@ -34,6 +34,12 @@ def upgrade_solver(solver: pb.SolverParameter, origin: str) -> None:
         solver.ClearField("solver_type")
 
 
+def unused_input_sizes(net: pb.NetParameter) -> list[str]:
+    """The fields of an old net with entries that no input gets. Caffe passes over those too."""
+    needed = {"input_shape": 1, "input_dim": 0 if net.input_shape else 4}
+    return [name for name, n in needed.items() if len(getattr(net, name)) > n * len(net.input)]
+
+
 def _settle_variant(layer: pb.LayerParameter) -> None:
     """Spells out which fork's layer is meant. Fillers may show it, but dry runs drop those."""
     if layer.type == "BatchNorm":
@@ -51,12 +57,11 @@ def _settle_variant(layer: pb.LayerParameter) -> None:
 
 def _upgrade_inputs(net: pb.NetParameter, origin: str) -> None:
     """`input`, with `input_shape` or four `input_dim`s each, becomes a leading Input layer."""
-    if net.input_dim and (net.input_shape or len(net.input_dim) != 4 * len(net.input)):
+    dims, count = net.input_dim, len(net.input)
+    if not net.input_shape and 0 < len(dims) < 4 * count:
         raise FileError(f"{origin}: give each input either four input_dim or one input_shape")
-    shapes = list(net.input_shape) or [
-        pb.BlobShape(dim=net.input_dim[i : i + 4]) for i in range(0, len(net.input_dim), 4)
-    ]
-    if shapes:
+    fours = [pb.BlobShape(dim=dims[i : i + 4]) for i in range(0, len(dims), 4)]
+    if shapes := (list(net.input_shape) or fours)[:count]:
         layer = pb.LayerParameter(name="input", type="Input", top=net.input)
         layer.input_param.shape.extend(shapes)
         net.layer.insert(0, layer)

@@ -67,7 +67,7 @@ def test_files_as_people_save_them(content):
         (b'name: "a"\nname: "b"', '^bad:2: .*multiple "name" fields'),
         (b"layer {\n", "^bad:1: .*Expected"),
         (b"input_dim: 1.5", "^bad:1: .*1.5"),
-        (b'name: "caf\xe9"', "^bad:1: "),
+        (b"name: caf\xe9", "^bad:1: "),
         (b"layer { clip_param { min: 0 } }", r"^bad: missing layer\[0\].clip_param.max"),
         (b'input: "x" input_dim: [1, 2]', "^bad: .*four input_dim"),
         (CLEAN.encode("utf-16"), "UTF-16"),

@@ -1,7 +1,7 @@
 """From a file to the nets that it describes, and a solver's own settings."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pycaffe_lite import backends
@@ -13,9 +13,10 @@ from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.core.random import STREAM
 from pycaffe_lite.errors import FileError, NetError, locating, suggestion
 from pycaffe_lite.files import StrPath, locate
+from pycaffe_lite.net.deploy import is_scorer, is_source
 from pycaffe_lite.net.filtering import is_admitted
 from pycaffe_lite.schema import messages as pb
-from pycaffe_lite.schema.upgrade import upgrade_net, upgrade_solver
+from pycaffe_lite.schema.upgrade import unused_input_sizes, upgrade_net, upgrade_solver
 from pycaffe_lite.solver.nets import Source, apply_state, tested_sources, train_source
 from pycaffe_lite.solver.rates import Schedule
 from pycaffe_lite.solver.solver import COUNTS, check_count, weights_files
@@ -64,7 +65,7 @@ class _Checker:
     def check_net(self, source: Prototxt, phases: Sequence[int]) -> None:
         """In each phase that has an input, unless it has the same layers as the one before."""
         with self.report.collecting(source.path):
-            net, lines = _upgraded(source.message, source.path, source.lines)
+            net, lines = self._upgraded(source.message, source.path, source.lines)
             variants: dict[tuple[bool, ...], list[pb.NetState]] = {}
             for phase in phases:
                 state = pb.copy_of(net.state)
@@ -84,7 +85,11 @@ class _Checker:
                     self.report.notes.append(Finding(source.path, None, message))
                     continue
                 net.state.CopyFrom(states[0])
-                NetCheck(self.report, source.path, self.given).run(net, lines, _title(net, names))
+                found = self._check_layers(net, source.path, lines, names)
+                phase = net.state.phase
+                if phase == pb.TRAIN and len(fed) > 1 and _is_for_deployment(net):
+                    found = _excused(found, source.path)
+                self.report.add(found, phase if _has_rules(net) and len(states) == 1 else None)
 
     def check_solver(self, source: Prototxt, phases: Sequence[int]) -> None:
         p, file = source.message, source.path
@@ -139,9 +144,17 @@ class _Checker:
                 if not source.is_whole:
                     return
                 net, file, starts = source.message, source.path, source.lines
-            spec, lines = _upgraded(net, file, starts)
+            spec, lines = self._upgraded(net, file, starts)
             apply_state(spec, phase, state)
-            NetCheck(self.report, file, self.given).run(spec, lines, _title(spec, role))
+            found = self._check_layers(spec, file, lines, role)
+            self.report.add(found, phase if _has_rules(spec) else None)
+
+    def _check_layers(
+        self, net: pb.NetParameter, file: Path, lines: Sequence[int | None], role: str
+    ) -> Report:
+        title = f"{net.name}, {role}" if net.name else role
+        NetCheck(found := Report(), file, self.given).run(net, lines, title)
+        return found
 
     def _check_sharing(self, train: NetSummary, test: NetSummary, file: Path) -> None:
         trained = {layer.name: layer.param_shapes for layer in train.layers if layer.param_shapes}
@@ -154,16 +167,39 @@ class _Checker:
                         f"but {trained[layer.name]} in the training net"
                     )
 
+    def _upgraded(
+        self, net: pb.NetParameter, file: Path, starts: Mapping[str, list[int]]
+    ) -> tuple[pb.NetParameter, list[int | None]]:
+        """With each layer's line, where known. Upgrades drop paddings and put an Input first."""
+        for field in unused_input_sizes(net):
+            message = f"there are more {field} than the inputs take, and the rest are ignored"
+            self.report.notes.append(Finding(file, None, message))
+        old = zip(net.layers, starts.get("layers", ()), strict=False)
+        lines = starts.get("layer") or [line for x, line in old if x.layer.type != "padding"]
+        upgrade_net(net := pb.copy_of(net), str(file))
+        return net, [*[None] * (len(net.layer) - len(lines)), *lines]
 
-def _upgraded(
-    net: pb.NetParameter, file: Path, starts: Mapping[str, list[int]]
-) -> tuple[pb.NetParameter, list[int | None]]:
-    """With the line of each layer, where known. Upgrades drop paddings and put an Input first."""
-    old = zip(net.layers, starts.get("layers", ()), strict=False)
-    lines = starts.get("layer") or [line for x, line in old if x.layer.type != "padding"]
-    upgrade_net(net := pb.copy_of(net), str(file))
-    return net, [*[None] * (len(net.layer) - len(lines)), *lines]
+
+def _has_rules(net: pb.NetParameter) -> bool:
+    return any(layer.include or layer.exclude for layer in net.layer)
 
 
-def _title(net: pb.NetParameter, role: str) -> str:
-    return f"{net.name}, {role}" if net.name else role
+def _is_for_deployment(net: pb.NetParameter) -> bool:
+    """Of a net in TRAIN: it has no data of its own to train on, and no loss that it can compute."""
+    (in_test := pb.copy_of(net.state)).phase = pb.TEST
+    layers = [layer for layer in net.layer if is_admitted(layer, net.state)]
+    made = {name for layer in layers for name in layer.top}
+    sources = [layer for layer in layers if is_source(layer)]
+    losses = [x for x in layers if any(x.loss_weight) or (is_scorer(x) and x.type != "Accuracy")]
+    return all(
+        source.type in ("Input", "MemoryData", "DummyData") and is_admitted(source, in_test)
+        for source in sources
+    ) and not any(made.issuperset(loss.bottom) for loss in losses)
+
+
+def _excused(found: Report, file: Path) -> Report:
+    """A deploy net's problems in TRAIN stop no run."""
+    if not found.problems:
+        return found
+    reason = Finding(file, None, "this is a deploy net, so what fails only in TRAIN is a note")
+    return Report(notes=[reason, *(replace(x, phase=pb.TRAIN) for x in found.problems)])

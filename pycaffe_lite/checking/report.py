@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pycaffe_lite.backends.arrays import Shape
 from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.schema import messages as pb
 
 
 @dataclass(frozen=True)
@@ -14,9 +15,12 @@ class Finding:
     file: Path
     line: int | None
     message: str
+    phase: int | None = None
+    """Set if the phases have different layers, and this was found in just one."""
 
     def __str__(self) -> str:
-        return f"{self.file}{f':{self.line}' if self.line else ''}: {self.message}"
+        phase = "" if self.phase is None else f"in {pb.PHASE_NAMES[self.phase]}, "
+        return f"{self.file}{f':{self.line}' if self.line else ''}: {phase}{self.message}"
 
 
 @dataclass
@@ -56,7 +60,21 @@ class Report:
         except CaffeError as error:
             self.problems.append(Finding(file, line, str(error).removeprefix(f"{file}: ")))
 
+    def add(self, other: "Report", phase: int | None) -> None:
+        self.problems += [replace(problem, phase=phase) for problem in other.problems]
+        self.notes += other.notes
+        self.nets += other.nets
+
     def tidy(self) -> None:
         """A layer is checked once for each net that it is in, but should be reported once."""
+        found = set(self.problems)
+        # What a deploy net's TRAIN phase shares with TEST is among the problems already.
+        self.notes = [x for x in self.notes if replace(x, phase=pb.TEST) not in found]
+        self.problems = [
+            replace(x, phase=None)
+            if all(replace(x, phase=phase) in found for phase in (pb.TRAIN, pb.TEST))
+            else x
+            for x in self.problems
+        ]
         for findings in (self.problems, self.notes):
             findings[:] = sorted(dict.fromkeys(findings), key=lambda f: (f.file, f.line or 0))

@@ -1,15 +1,15 @@
 """Setting up one layer on shapes alone."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from pycaffe_lite.backends.arrays import Shape
 from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.core.fillers import fill
 from pycaffe_lite.core.layer import describe, layer_class
 from pycaffe_lite.errors import NetError, locating
+from pycaffe_lite.net.deploy import fillers
 from pycaffe_lite.net.gradients import plan_backward
 from pycaffe_lite.net.node import Node
 from pycaffe_lite.net.parameters import collect_parameters
@@ -55,15 +55,6 @@ def check_without_shapes(spec: pb.LayerParameter, defined_in: Path) -> None:
     # The same words with other numbers show that the error depends on the number of axes.
     if errors[0] == errors[1] and wordings.count(re.sub(r"\d+", "", errors[0])) == 1:
         raise NetError(errors[0])
-
-
-def fillers(spec: pb.LayerParameter) -> Iterator[tuple[Any, str, pb.FillerParameter]]:
-    """Each filler, after the block and the field that hold it."""
-    for field, block in spec.ListFields():
-        for inner, value in block.ListFields() if field.name.endswith("_param") else ():
-            if inner.message_type is pb.FillerParameter.DESCRIPTOR:
-                for filler in [value] if isinstance(value, pb.FillerParameter) else value:
-                    yield block, inner.name, filler
 
 
 def check_filler(

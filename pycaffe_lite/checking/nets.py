@@ -12,6 +12,7 @@ from pycaffe_lite.errors import CaffeError, FileError, NetError, locating
 from pycaffe_lite.layers.python import class_path
 from pycaffe_lite.layers.readers import ImageReader
 from pycaffe_lite.net.cost import multiply_adds
+from pycaffe_lite.net.deploy import fillers
 from pycaffe_lite.net.filtering import active_layers
 from pycaffe_lite.net.gradients import plan_backward
 from pycaffe_lite.net.node import Node
@@ -57,7 +58,7 @@ class NetCheck:
             except FileError as error:
                 self._note(line, str(error))
         weights = summary.param_shapes[0] if summary.param_shapes else None
-        for _, name, filler in dry_run.fillers(spec):
+        for _, name, filler in fillers(spec):
             with self.report.collecting(self.file, line):
                 dry_run.check_filler(spec, name, filler, weights)
         for name, shape in summary.tops.items():

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pycaffe_lite.backends.arrays import Shape
 from pycaffe_lite.errors import ExportError, NetError
 from pycaffe_lite.export.graph import Dims
-from pycaffe_lite.export.options import Options
+from pycaffe_lite.export.options import Options, asks_for_fixed_sides
 from pycaffe_lite.export.registry import VARYING, kind_of
 from pycaffe_lite.layers.recurrent import Recurrent
 from pycaffe_lite.net import Net
@@ -16,9 +16,11 @@ Shapes = dict[str, Shape]
 Place = tuple[str, int]
 """An input and one of its axes."""
 
-_SIDES = {2: "height", 3: "width"}
+_SIDES = {4: ("height", "width"), 5: ("depth", "height", "width"), 3: ("length",)}
+"""The names of the axes after the channels, by the number of axes. Images come first."""
 # Odd steps first, since they change how pooling rounds. Nets that join scales need the later ones.
-_NEAR_STEPS = {2: (5, 2, 4, 8, 16, 32, 64, 128), 3: (11, 6, 12, 24, 48, 96, 192, 384)}
+_NEAR_STEPS = (5, 2, 4, 8, 16, 32, 64, 128)
+_NEAR_STEPS_ACROSS = (11, 6, 12, 24, 48, 96, 192, 384)  # Others, so that squares do not stay so.
 _FAR_STEP = 512
 """Above any net's stride, so that every axis which follows an input's shows that it does."""
 _MAX_GROUPS = 200
@@ -32,14 +34,24 @@ class Axis(NamedTuple):
     sizes: tuple[int, int]
 
 
-def plan_axes(net: Net, options: Options) -> tuple[list[Shapes], dict[str, Dims]]:
-    """Input shapes to check, and every blob's axes. Leaves the net at its own shapes."""
+class Plan(NamedTuple):
+    trials: list[Shapes]
+    """The input shapes to check."""
+    dims: dict[str, Dims]
+    """Every blob's axes."""
+    has_sides: bool
+    """Whether any height, width or the like is dynamic."""
+
+
+def plan_axes(net: Net, options: Options) -> Plan:
+    """Leaves the net at its own shapes."""
     own = {name: net.blobs[name].shape for name in net.inputs}
     batches = [] if options.get("fixed_batch") else list(_batch_axes(net, own))
     small = _resized(own, batches, 0)
     if not all(_fits(net, _resized(own, batches, which)) for which in (0, 1)):
         batches, small = [], own
-    sides, far = _side_axes(net, small) if options.get("dynamic") else ([], [])
+    required = bool(options.get("dynamic"))
+    sides, far = ([], []) if asks_for_fixed_sides(options) else _side_axes(net, small, required)
     trials = [_resized(own, batches + sides, which) for which in (0, 1)]
     single = [_resized(small, [axis], 1) for axis in batches + sides]
     try:
@@ -63,7 +75,8 @@ def plan_axes(net: Net, options: Options) -> tuple[list[Shapes], dict[str, Dims]
         return named.get((name, axis)) or shared.get(sizes) or f"{name}_{axis}"
 
     shapes = probes[-1].items()
-    return trials, {name: tuple(dim(name, i) for i in range(len(shape))) for name, shape in shapes}
+    dims = {name: tuple(dim(name, i) for i in range(len(shape))) for name, shape in shapes}
+    return Plan(trials, dims, bool(sides))
 
 
 def _batch_axes(net: Net, own: Shapes) -> Iterator[Axis]:
@@ -91,29 +104,39 @@ def _batch_axes(net: Net, own: Shapes) -> Iterator[Axis]:
             del free[0]
 
 
-def _side_axes(net: Net, base: Shapes) -> tuple[list[Axis], list[Shapes]]:
-    """The height and width of each image, and input shapes with one of them far larger."""
+def _side_axes(net: Net, base: Shapes, required: bool) -> tuple[list[Axis], list[Shapes]]:
+    """The sides that the net lets vary, and input shapes with one of them far larger.
+
+    If they are `required`, all those of the first image must.
+    """
+    places: dict[str, list[Place]] = {}
+    for rank, names in _SIDES.items():
+        for image in (image for image, shape in base.items() if len(shape) == rank):
+            for side, name in enumerate(names, 2):
+                places.setdefault(name, []).append((image, side))
+    main_image = next((free[0][0] for free in places.values()), None)
+    if required and main_image is None:
+        raise ExportError("no input has three to five axes, so there is no height or width to vary")
     axes, far = [], []
-    for side, name in _SIDES.items():
-        free = [(image, side) for image, shape in base.items() if len(shape) == 4]
-        if not free:
-            raise ExportError("no input has four axes, so there is no height and width to vary")
+    for name, free in places.items():
         first = free[0]
         while free:
-            image, size = free[0][0], base[free[0][0]][side]
+            image, side = free[0]
+            size = base[image][side]
             tries = (
                 (g, size + step) for g in _groups(free, base) for step in (_FAR_STEP, 2 * size)
             )
             group, large = next(
                 ((g, n) for g, n in tries if _fits(net, _with(base, g, n))), ([], 0)
             )
-            if not group and free[0] == first:
+            if required and not group and image == main_image:
                 reason = _complaint(net, _with(base, [first], size + _FAR_STEP))
                 raise ExportError(
                     f"the net is not fully convolutional. At another {name}, {reason}"
                 )
             if group:
-                nearby = (size + step for step in _NEAR_STEPS[side])
+                steps = _NEAR_STEPS_ACROSS if name == "width" else _NEAR_STEPS
+                nearby = (size + step for step in steps)
                 near = next((n for n in nearby if _fits(net, _with(base, group, n))), large)
                 axes.append(
                     Axis(name if first in group else f"{image}_{name}", group, (size, near))

@@ -1,17 +1,18 @@
 """The steps of an export: strip the net, lower its layers, check the result, save it."""
 
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Unpack
 
 from pycaffe_lite import backends
+from pycaffe_lite.errors import ExportError
 from pycaffe_lite.export import refusals
-from pycaffe_lite.export.axes import plan_axes
-from pycaffe_lite.export.graph import Dims
-from pycaffe_lite.export.options import Options
-from pycaffe_lite.export.preprocessing import plan_preprocessing, training_transforms
+from pycaffe_lite.export.axes import Plan, plan_axes, reshaped
+from pycaffe_lite.export.graph import Dims, Graph
+from pycaffe_lite.export.options import Options, asks_for_fixed_sides
+from pycaffe_lite.export.preprocessing import Preprocessing, plan_preprocessing, training_transforms
 from pycaffe_lite.export.stripping import Stripped, read_definition, strip
 from pycaffe_lite.export.translation import translate
 from pycaffe_lite.files import StrPath, refuse_overwriting, write_bytes
@@ -32,6 +33,8 @@ class ExportReport:
     """For each input that a data layer transformed, that layer's `transform_param`."""
     built_in: dict[str, str]
     """For each input that the graph preprocesses, how."""
+    fixed_because: str = ""
+    """Why the graph takes one height and width, if the net takes others and none was asked for."""
 
 
 @_on_reference_kernels
@@ -68,15 +71,46 @@ def export_files(
 
 
 def _export(stripped: Stripped, path: StrPath, options: Options) -> ExportReport:
+    net = stripped.net
+    refusals.refuse_unusable(net, stripped.outputs)
+    preprocessing = plan_preprocessing(stripped, options, path)
+    own, reason = {name: net.blobs[name].shape for name in net.inputs}, ""
+    try:
+        if options.get("dynamic"):
+            _refuse_one_size(preprocessing)
+        plan = plan_axes(net, options)
+        if plan.has_sides:
+            _refuse_one_size(preprocessing)
+            return _write(stripped, path, options, preprocessing, plan)
+    except ExportError as error:
+        if options.get("dynamic") or asks_for_fixed_sides(options):
+            raise
+        # A user's lowering, say, may be right at the net's own size alone.
+        reason = str(error)
+        reshaped(net, own)
+        plan = plan_axes(net, options | {"dynamic": False})
+    return replace(_write(stripped, path, options, preprocessing, plan), fixed_because=reason)
+
+
+def _refuse_one_size(preprocessing: Mapping[str, Preprocessing]) -> None:
+    if any(steps.fits_one_size for steps in preprocessing.values()):
+        raise ExportError("a mean or scale image fits one size only; give a value for each channel")
+
+
+def _write(
+    stripped: Stripped,
+    path: StrPath,
+    options: Options,
+    preprocessing: Mapping[str, Preprocessing],
+    plan: Plan,
+) -> ExportReport:
     # ONNX and its runtime are slow to import.
     from pycaffe_lite.export.model import to_model
     from pycaffe_lite.export.verify import Check
 
-    net = stripped.net
-    refusals.refuse_unusable(net, stripped.outputs)
-    preprocessing = plan_preprocessing(stripped, options, path)
-    trials, dims = plan_axes(net, options)
-    translation = translate(net, stripped.outputs, dims, preprocessing)
+    net, dims = stripped.net, plan.dims
+    graph = Graph("preprocess", for_one_size=asks_for_fixed_sides(options))
+    translation = translate(graph, net, stripped.outputs, dims, preprocessing)
 
     trained_with = training_transforms(stripped)
     built_in = {name: str(steps) for name, steps in preprocessing.items()}
@@ -84,9 +118,9 @@ def _export(stripped: Stripped, path: StrPath, options: Options) -> ExportReport
     metadata |= {f"built_in:{name}": text for name, text in built_in.items()}
     inputs = {name: (value, dims[name]) for name, value in translation.inputs.items()}
     outputs = {name: (translation.blobs[name], dims[name]) for name in stripped.outputs}
-    model = to_model(translation.graph, net.name, inputs, outputs, translation.blobs, metadata)
+    model = to_model(graph, net.name, inputs, outputs, translation.blobs, metadata)
     model.validate()
-    error = Check(net, model, translation, preprocessing, trials).run()
+    error = Check(net, model, translation, preprocessing, plan.trials).run()
     write_bytes(path, model.content)
     takes, gives = ({name: dims[name] for name in ports} for ports in (inputs, outputs))
     return ExportReport(Path(path), takes, gives, error, trained_with, built_in)

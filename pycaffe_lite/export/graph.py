@@ -32,6 +32,8 @@ class Value:
     """A weight and a bias that this tensor alone is linear in, one row for each channel."""
     unit: float = 0
     """The check measures errors against this, if the tensor's values are all smaller."""
+    is_distinct: bool = False
+    """No channel of a sample holds any value twice."""
 
 
 def _arithmetic(op: str, *, swapped: bool = False) -> Callable[[Any, Any], "DynamicSize"]:
@@ -86,6 +88,8 @@ class Graph:
     """The layer being lowered."""
     top_shapes: Sequence[Shape] = ()
     """Those of its tops, at the inputs' own sizes."""
+    for_one_size: bool = False
+    """The user asked for fixed shapes. OpenCV runs a file at any size, whatever that declares."""
     nodes: list[Node] = field(default_factory=list)
     watched: set[Value] = field(default_factory=set)
 

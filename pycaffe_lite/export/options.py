@@ -15,8 +15,9 @@ class Options(TypedDict, total=False):
     """The blobs to give. Layers that they do not need are left out."""
     shapes: Mapping[str, Sequence[int]] | None
     """By input. A data layer whose tops have shapes here is not opened."""
-    dynamic: bool
-    """Whether the graph takes any height and width."""
+    dynamic: bool | None
+    """Whether the graph takes any height and width. By default it does if the net does, unless
+    `shapes` or `fixed_batch` is given."""
     fixed_batch: bool
     """Whether to keep the batch size, and a recurrent net's steps, which are otherwise dynamic."""
     preprocess: bool
@@ -27,3 +28,9 @@ class Options(TypedDict, total=False):
     """One value, one for each of the net's channels, an image, or a .binaryproto file."""
     scale: ArrayLike | None
     """What multiplies the input less the mean: one value, or one for each channel."""
+
+
+def asks_for_fixed_sides(options: Options) -> bool:
+    if (dynamic := options.get("dynamic")) is not None:
+        return not dynamic
+    return bool(options.get("shapes") or options.get("fixed_batch"))

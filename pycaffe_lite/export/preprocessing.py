@@ -26,6 +26,10 @@ class Preprocessing:
     mean: Array | None
     scale: Array | None
 
+    @property
+    def fits_one_size(self) -> bool:
+        return any(x is not None and x[0].size > 1 for x in (self.mean, self.scale))
+
     def apply(self, x: Array) -> Array:
         x = x if self.order is None else x[:, self.order]
         x = x if self.mean is None else x - self.mean
@@ -91,13 +95,11 @@ def plan_preprocessing(
         with locating(f"input '{name}' {shape}"):
             if len(shape) < 2:
                 raise ExportError("it has no channels to preprocess")
-            plans[name] = plan = Preprocessing(
+            plans[name] = Preprocessing(
                 _order(wish.get("channel_order"), shape[1]),
                 _operand("mean", mean, shape),
                 _operand("scale", wish.get("scale"), shape),
             )
-            if options.get("dynamic") and plan.mean is not None and plan.mean[0].size > 1:
-                raise ExportError("a mean image fits one size only; give a value for each channel")
     return plans
 
 

@@ -11,8 +11,10 @@ from pycaffe_lite.export.registry import LOWERINGS, kind_of
 from pycaffe_lite.layers.convolution import Deconvolution, Filtering
 from pycaffe_lite.layers.dense import Embed, InnerProduct
 from pycaffe_lite.layers.pooling import Pooling
+from pycaffe_lite.layers.python import find_class
 from pycaffe_lite.layers.recurrent import Recurrent
 from pycaffe_lite.net import Net
+from pycaffe_lite.net.deploy import fillers
 from pycaffe_lite.schema import messages as pb
 
 Grid = tuple[Fraction, Fraction]
@@ -20,26 +22,53 @@ Grid = tuple[Fraction, Fraction]
 
 
 def unsupported(specs: Iterable[pb.LayerParameter]) -> str:
-    types = set(layer_type_list())
-    return ", ".join(
-        describe(spec) for spec in specs if kind_of(spec) not in LOWERINGS or spec.type not in types
-    )
+    """A message on the layers that have no ONNX form, if there are any."""
+    types, reasons, names = set(layer_type_list()), [], []
+    for spec in specs:
+        if spec.type == "Python" and kind_of(spec) not in LOWERINGS:
+            try:
+                find_class(spec)  # Its module may register a lowering.
+            except Exception as error:  # A user's module may raise anything.
+                reasons.append(f"cannot import {kind_of(spec)}: {error}")
+        if kind_of(spec) not in LOWERINGS or spec.type not in types:
+            names.append(describe(spec))
+    verdict = f"there is no ONNX form for {', '.join(names)}"
+    return "; ".join([*dict.fromkeys(reasons), verdict]) if names else ""
 
 
 def refuse_unsupported(specs: Iterable[pb.LayerParameter]) -> None:
-    if names := unsupported(specs):
-        raise ExportError(f"there is no ONNX form for {names}")
+    if message := unsupported(specs):
+        raise ExportError(message)
 
 
 def refuse_blank_weights(net: Net, source: Net) -> None:
     """`net` has the weights of `source`. Deploy nets seldom have fillers, so they start at 0."""
-    if skipped := [f"'{name}'" for name in source.loading_gaps.names() if name in net.params]:
+    layers = {x.name: x for x in source.core_layers if x.blobs and x.name in net.params}
+    gaps = (name for name in source.loading_gaps.names() if name in layers)
+    if skipped := [f"'{name}'" for name in gaps if not _may_be_set_by_hand(layers[name])]:
         raise ExportError(f"the weights files had nothing for {', '.join(skipped)}")
-    linear = (
-        x for x in net.core_layers if isinstance(x, Filtering | InnerProduct | Embed | Recurrent)
-    )
-    if blank := [str(x) for x in linear if not x.blobs[0].values.read_on_host().any()]:
+    if blank := [str(layer) for layer in layers.values() if _is_blank(layer)]:
         raise ExportError(f"the weights of {', '.join(blank)} are all 0: load or train them first")
+
+
+def _may_be_set_by_hand(layer: Layer) -> bool:
+    """A script that writes a filler's own values leaves no trace but that it took the array.
+
+    It cannot have written those of a random filler. A Python layer takes its arrays itself.
+    """
+    is_taken = layer.type != "Python" and any(blob.values.storage.pinned for blob in layer.blobs)
+    return is_taken and all(x.type in ("constant", "bilinear") for *_, x in fillers(layer.spec))
+
+
+def _is_blank(layer: Layer) -> bool:
+    """Zeros that a filler did not give, or gave as asked and a script has seen, are meant."""
+    is_linear = isinstance(layer, Filtering | InnerProduct | Embed | Recurrent)
+    if not is_linear or layer.blobs[0].values.read_on_host().any():
+        return False
+    filler = next((x for _, name, x in fillers(layer.spec) if name == "weight_filler"), None)
+    return filler is None or (
+        filler.type == "constant" and not filler.value and not layer.blobs[0].values.storage.pinned
+    )
 
 
 def refuse_unusable(net: Net, outputs: list[str]) -> None:

@@ -48,8 +48,8 @@ def read_definition(path: StrPath, level: int | None, stages: Iterable[str]) -> 
     try:
         spec = read_net(path)
     except FileError as error:
-        if names := _unsupported_despite_unknown_fields(path):
-            raise ExportError(f"{error}; and there is no ONNX form for {names}") from None
+        if message := _unsupported_despite_unknown_fields(path):
+            raise ExportError(f"{error}; and {message}") from None
         raise
     spec.state.MergeFrom(pb.NetState(phase=pb.TEST, level=level, stage=stages))
     if not any(map(deploy.is_source, active_layers(spec))):

@@ -45,12 +45,13 @@ class Translation:
 
 
 def translate(
+    graph: Graph,
     net: Net,
     outputs: Sequence[str],
     dims: Mapping[str, Dims],
     preprocessing: Mapping[str, Preprocessing],
 ) -> Translation:
-    graph, inputs = Graph("preprocess"), {name: Value(name) for name in net.inputs}
+    inputs = {name: Value(name) for name in net.inputs}
     result, refused = Translation(graph, inputs), defaultdict(list)
     tops = [
         preprocessing[n].lower(graph, x) if n in preprocessing else x for n, x in inputs.items()

@@ -41,6 +41,7 @@ class Inference(NamedTuple):
     sources: list[pb.LayerParameter]
     layers: list[pb.LayerParameter]
     outputs: list[str]
+    """OpenCV gives a Caffe net's last output and an ONNX file's first, so the last comes first."""
 
 
 def deploy_copy(net: Net) -> tuple[Net, list[str]]:
@@ -73,10 +74,22 @@ def for_inference(spec: pb.NetParameter) -> Inference:
     softmaxes = _add_softmaxes(scorers, layers, {name for each in specs for name in each.top})
     predictions = {softmaxes.get(name, name) for name in _predictions(scorers, layers)}
     computed = {name for layer in layers for name in layer.top}
-    outputs = sorted(computed & (set(unread_tops(layers)) - judged | predictions))
+    # A layer without tops, such as Silence, hides its bottoms, unless they are all there is.
+    silenced = {name for layer in layers if not layer.top for name in layer.bottom}
+    outputs = computed & (set(unread_tops(layers)) - judged | predictions) or computed & silenced
     if not outputs:
         raise NetError("the net computes nothing but losses and accuracies")
-    return Inference(sources, layers, outputs)
+    last = next((name for name in _from_the_end(specs, softmaxes) if name in outputs), None)
+    return Inference(sources, layers, sorted(outputs, key=lambda name: (name != last, name)))
+
+
+def _from_the_end(specs: list[pb.LayerParameter], softmaxes: dict[str, str]) -> Iterator[str]:
+    """What each layer gives or, if it is dropped, what it was given."""
+    for spec in reversed(specs):
+        if is_scorer(spec):
+            yield from (softmaxes.get(name, name) for name in spec.bottom)
+        else:
+            yield from spec.top or spec.bottom
 
 
 def inputs_of(
@@ -166,14 +179,16 @@ def _probability_names(scores: str) -> Iterator[str]:
 def without_training(spec: pb.LayerParameter) -> pb.LayerParameter:
     for field in ("phase", "include", "exclude", "loss_weight", "propagate_down", "blobs"):
         spec.ClearField(field)
-    _drop_fillers(spec)
+    # The weights will be shared, and drawing them would move a training run's random stream.
+    for block, name, _ in list(fillers(spec)):
+        block.ClearField(name)
     return spec
 
 
-def _drop_fillers(spec: Any) -> None:
-    """The weights will be shared, and drawing them would move a training run's random stream."""
-    for field, settings in spec.ListFields():
-        if field.name.endswith("_param"):
-            for inner, _ in settings.ListFields():
-                if inner.name.endswith("filler"):
-                    settings.ClearField(inner.name)
+def fillers(spec: pb.LayerParameter) -> Iterator[tuple[Any, str, pb.FillerParameter]]:
+    """Each filler, after the block and the field that hold it."""
+    for field, block in spec.ListFields():
+        for inner, value in block.ListFields() if field.name.endswith("_param") else ():
+            if inner.message_type is pb.FillerParameter.DESCRIPTOR:
+                for filler in [value] if isinstance(value, pb.FillerParameter) else value:
+                    yield block, inner.name, filler

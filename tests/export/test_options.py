@@ -97,7 +97,7 @@ def test_the_last_head_is_named_prob():
         "SoftmaxWithLoss", "main label", "l2"
     )
     report = caffe.export_onnx(trained(text), "net.onnx")
-    assert report.outputs == {"aux_prob": ("batch", 2), "prob": ("batch", 3)}
+    assert list(report.outputs.items()) == [("prob", ("batch", 3)), ("aux_prob", ("batch", 2))]
 
 
 def test_an_autoencoders_target_is_no_output():

@@ -14,7 +14,7 @@ class OpenCV4:
         self.python = python
 
     def run(self, model, weights, inputs, layers):
-        """The tops of the named layers."""
+        """The tops of the named layers or, with none, what a bare `forward()` gives."""
         np.savez("opencv_inputs.npz", **inputs)
         files = [model, weights, "opencv_inputs.npz", "opencv_results.npz"]
         command = [self.python, "-I", __file__, *files, *layers]
@@ -32,4 +32,4 @@ if __name__ == "__main__":
     net.enableWinograd(False)  # It costs digits.
     for name, values in np.load(inputs).items():
         net.setInput(values, name)
-    np.savez(results, *net.forward(layers))
+    np.savez(results, *(net.forward(layers) if layers else [net.forward()]))

@@ -1,11 +1,15 @@
 """Each of the forks' layers in ONNX, against its formula."""
 
+import numpy as np
+import onnx
 import pytest
 
 import pycaffe_lite as caffe
 from pycaffe_lite.errors import ExportError
 from pycaffe_lite.export import export_onnx
 from pycaffe_lite.export.lowerings import detectors
+from pycaffe_lite.export.verify import open_session
+from tests.forks import formulas
 from tests.forks.cases import CASES, X
 from tests.forks.runtimes import results_of
 from tests.support import XAVIER, assert_close, conv, dense, inputs, layer, make_net, randomize
@@ -110,3 +114,28 @@ def test_an_overlap_limit_that_adapts_is_refused():
     (case,) = (case for case in CASES if "eta" in case.settings)
     with pytest.raises(ExportError, match="no eta"):
         export_onnx(case.net(), "net.onnx")
+
+
+def scattered_places(feed):
+    model = onnx.load("net.onnx")
+    (node,) = (node for node in model.graph.node if node.op_type == "ScatterElements")
+    model.graph.output.add(name=node.input[1])
+    return open_session(model.SerializeToString()).run([node.input[1]], feed)[0]
+
+
+@pytest.mark.parametrize("kernel", [2, 3])
+def test_unpooling_scatters_to_no_place_twice(kernel):
+    """Windows that overlap may share their maximum. ONNX leaves repeated indices undefined."""
+    window = f"kernel_size: {kernel} stride: 2 pad: 1"
+    pool = layer("Pooling", "x", "a mask", f"pooling_param {{ {window} }}")
+    text = pool + conv("a", "b", 3, "kernel_size: 3 pad: 1") + layer("Upsample", "b mask", "y")
+    net = make_net(inputs(x=IMAGE) + text, caffe.TEST)
+    assert export_onnx(net, "net.onnx").inputs["x"] == ("batch", 3, "height", "width")
+    net.blobs["x"].reshape(2, 3, 10, 14)
+    randomize([net.blobs["x"]])
+    net.forward()
+    feed = {"x": net.blobs["x"].data}
+    assert np.diff(np.sort(scattered_places(feed))).all()
+    expected = formulas.unpool(net.blobs["b"].data, net.blobs["mask"].data, 12, 16)
+    for runtime, found in results_of(net, feed).items():
+        assert_close(found["y"], expected, 1e-5, runtime)

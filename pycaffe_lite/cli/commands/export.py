@@ -25,8 +25,14 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="INPUT=N,C,H,W",
         help="an input's shape, in place of its database's or its own; once for each input",
     )
-    add("--dynamic", action="store_true", help="take any height and width")
-    add("--fixed_batch", action="store_true", help="take only the inputs' own batch size")
+    add(
+        "--fixed_batch", action="store_true", help="take only the inputs' own shapes and batch size"
+    )
+    add(
+        "--dynamic",
+        action="store_true",
+        help="take any height and width, or fail (default: if the net does, and no flag fixes them)",
+    )
     add = parser.add_argument_group(
         "preprocessing to build in: (x[order] - mean) * scale"
     ).add_argument
@@ -72,7 +78,7 @@ def run(args: Namespace) -> None:
         stages=args.stage,
         outputs=args.outputs,
         shapes=dict(args.shape),
-        dynamic=args.dynamic,
+        dynamic=args.dynamic or None,
         fixed_batch=args.fixed_batch,
         preprocess=args.preprocess,
         channel_order=args.channel_order,
@@ -83,6 +89,8 @@ def run(args: Namespace) -> None:
     for kind, tensors in (("input", report.inputs), ("output", report.outputs)):
         for name, dims in tensors.items():
             print(printable(f"  {kind} {name!r}: {' x '.join(map(str, dims)) or 'scalar'}"))
+    if report.fixed_because:
+        print(printable(f"  The graph takes no other height or width: {report.fixed_because}"))
     for name, steps in report.built_in.items():
         print(f"  The graph preprocesses {name!r} with {steps}")
     for name, transform in report.preprocessing.items():

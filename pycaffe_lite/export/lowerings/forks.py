@@ -91,10 +91,28 @@ def upsample(g: Graph, layer: Upsample, x: Value, mask: Value | None = None) -> 
         return g.op("Resize", x, None, g.floats([1, 1, *layer.scales]), mode="nearest", **settings)
     g.watch(mask)
     height, width = _out_size(g, layer, [x])
-    zeros = g.op("ConstantOfShape", g.int64([*g.sizes(x)[:2], height * width]))
     places, values = (g.reshape(bottom, [0, 0, -1]) for bottom in (mask, x))
-    y = g.op("ScatterElements", zeros, g.cast(places, np.int64), values, axis=2)
-    return g.reshape(y, [0, 0, height, width])
+    places, spare = g.cast(places, np.int64), 0 if mask.is_distinct else prod(g.sizes(x)[2:])
+    if not mask.is_distinct:
+        places, values = _without_repeats(g, places, values, spare)
+    zeros = g.op("ConstantOfShape", g.int64([*g.sizes(x)[:2], spare + height * width]))
+    y = g.op("ScatterElements", zeros, places, values, axis=2)
+    return g.reshape(y if mask.is_distinct else g.slice(y, 2, spare), [0, 0, height, width])
+
+
+def _without_repeats(g: Graph, places: Value, values: Value, count: Size) -> tuple[Value, Value]:
+    """ONNX does not say which of several values for one place stays, where SegNet keeps the last.
+
+    So all places move up by `count`, and each loser gets one of its own below them.
+    """
+    n = g.int64([count])
+    numbers = g.op("Range", g.integers(0), g.op("Gather", n, g.integers(0)), g.integers(1))
+    # Sorted by place and then by number, both falling, each place's last value leads its run.
+    keys = g.op("Add", g.op("Mul", places, n), numbers)
+    order = g.ops("TopK", 2, keys, n, axis=2)[1]
+    places, values = (g.op("GatherElements", each, order, axis=2) for each in (places, values))
+    before = g.slice(g.op("Pad", places, g.int64([0, 0, 1, 0, 0, 0]), g.integers(-1)), 2, 0, -1)
+    return g.op("Where", g.op("Equal", places, before), order, g.op("Add", places, n)), values
 
 
 @samples("Upsample", bottom=1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from operator import le
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from pycaffe_lite.layers.pooling import SPP, Pooling
 def pooling(g: Graph, layer: Pooling, x: Value) -> Value | list[Value]:
     """With Caffe's rounding at any size. STOCHASTIC is as in TEST."""
     if layer.method != "MAX":
-        return _means(g, layer.method, x, partial(_average, g, layer, _overhang(layer, x)))
+        return _means(g, layer.method, x, partial(_average, g, layer, _overhang(g, layer, x)))
     if len(layer.spec.top) == 1:
         return g.op("GlobalMaxPool", x) if layer.is_global else _maxima(g, layer, x, 1)[0]
     g.watch(x)
@@ -25,13 +26,15 @@ def pooling(g: Graph, layer: Pooling, x: Value) -> Value | list[Value]:
         return [g.op("GlobalMaxPool", x), g.cast(places)]
     y, places = _maxima(g, layer, x, 2)
     # ONNX counts positions through the whole batch, and Caffe within a channel.
-    return [y, g.cast(g.op("Mod", places, g.int64([g.size(x, 2) * g.size(x, 3)])))]
+    mask = g.cast(g.op("Mod", places, g.int64([g.size(x, 2) * g.size(x, 3)])))
+    mask.is_distinct = all(map(le, layer.window.kernel, layer.window.stride))
+    return [y, mask]
 
 
-def _overhang(layer: Pooling, x: Value) -> Shape:
+def _overhang(g: Graph, layer: Pooling, x: Value) -> Shape:
     """End padding that makes rounding down give Caffe's windows: runtimes differ on `ceil_mode`."""
     win, size = layer.window, x.shape[2:]
-    if x.dynamic.isdisjoint((2, 3)):
+    if layer.is_global or (g.for_one_size and x.dynamic.isdisjoint((2, 3))):
         return win.overhang(size, layer.out_size(size))
     # A stride less one rounds up at any size. Less than a kernel keeps each window on the input.
     return tuple(
@@ -46,7 +49,7 @@ def _geometry(layer: Pooling, start: Shape, end: Shape) -> dict[str, Any]:
 
 
 def _maxima(g: Graph, layer: Pooling, x: Value, count: int) -> list[Value]:
-    return g.ops("MaxPool", count, x, **_geometry(layer, layer.window.pad, _overhang(layer, x)))
+    return g.ops("MaxPool", count, x, **_geometry(layer, layer.window.pad, _overhang(g, layer, x)))
 
 
 def _average(g: Graph, layer: Pooling, overhang: Shape, x: Value) -> Value:

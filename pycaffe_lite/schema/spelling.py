@@ -26,13 +26,23 @@ def respelled(text: str) -> str:
     return _VALUES.sub(_value, _COMMENTS.sub(r"\1", text))
 
 
+def as_text(content: bytes) -> str:
+    """Caffe's strings are any bytes. One that is not UTF-8 becomes U+FFFD and two hex digits."""
+    text = content.decode(errors="surrogateescape")
+    return re.sub("[\udc80-\udcff]", lambda byte: f"\ufffd{ord(byte[0]) % 256:02x}", text)
+
+
+def as_bytes(text: str) -> bytes:
+    """The reverse of `as_text`."""
+    text = re.sub("\ufffd([89a-f][0-9a-f])", lambda byte: chr(0xDC00 + int(byte[1], 16)), text)
+    return text.encode(errors="surrogateescape")
+
+
 def _value(found: re.Match[str]) -> str:
     if found["strings"]:
         raw = (x[1:-1].encode(errors="surrogateescape") for x in re.findall(_STRING, found[0]))
         content = b"".join(_ESCAPE.sub(_unescaped, piece) for piece in raw)
-        # Caffe's strings are bytes in any encoding, but ours must be text.
-        text = content.decode(errors="backslashreplace").translate(_SPECIAL)
-        return f'"{text}"' + "\n" * found[0].count("\n")
+        return f'"{as_text(content).translate(_SPECIAL)}"' + "\n" * found[0].count("\n")
     if found["gap"]:
         return f"-{found['magnitude']}{found['gap']}"
     return found["flag"] or found[0]

@@ -8,7 +8,7 @@ from google.protobuf import text_format
 from pycaffe_lite.errors import FileError, suggestion
 from pycaffe_lite.files import StrPath, read_text, write_bytes
 from pycaffe_lite.schema import messages as pb
-from pycaffe_lite.schema.spelling import respelled
+from pycaffe_lite.schema.spelling import as_bytes, respelled
 from pycaffe_lite.schema.upgrade import upgrade_net, upgrade_solver
 
 MAX_PROTOTXT_BYTES = 64 * 2**20
@@ -28,7 +28,7 @@ def read_solver(path: StrPath) -> pb.SolverParameter:
 
 
 def write_prototxt(path: StrPath, message: Any) -> None:
-    write_bytes(path, text_format.MessageToString(message).encode())
+    write_bytes(path, as_bytes(text_format.MessageToString(message, as_utf8=True)))
 
 
 def read_prototxt(path: StrPath) -> str:

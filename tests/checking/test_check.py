@@ -80,7 +80,7 @@ def test_a_broken_structure_gives_one_problem(text, line, message):
 def test_a_name_in_another_encoding_is_no_problem():
     Path("net").write_bytes(b'name: "caf\xe9"\n' + inputs(x=(1,)).encode())
     report = caffe.check("net")
-    assert (report.problems, report.nets[0].title) == ([], r"caf\xe9, TRAIN and TEST")
+    assert (report.problems, report.nets[0].title) == ([], "caf\ufffde9, TRAIN and TEST")
 
 
 def test_an_old_nets_layers_keep_their_lines():

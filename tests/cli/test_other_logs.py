@@ -61,7 +61,11 @@ def columns(path):
     {
         **dict.fromkeys(["1.#QNAN", "-1.#QNAN", "1.#SNAN", "-1.#IND", "-1.#IND00"], nan),
         **dict.fromkeys(["-nan(ind)", "nan(snan)", "NaN"], nan),
-        **{"1.#INF": inf, "-1.#INF": -inf, "Inf": inf, "2.5e-005": 2.5e-5, "2E+03": 2e3},
+        "1.#INF": inf,
+        "-1.#INF": -inf,
+        "Inf": inf,
+        "2.5e-005": 2.5e-5,
+        "2E+03": 2e3,
         "0,5": 0.5,
     }.items(),
 )

@@ -41,9 +41,10 @@ def assert_opencv_matches(net, feed, report):
 
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.name)
 def test_each_layer_in_onnx_runtime_and_opencv(family):
-    for case in family.cases(12):
+    cases = family.cases(12)
+    for case, dynamic in (*product(cases, [False]), *product(cases[:4], [None])):
         net = trained(re.sub('(name: "it" .*) top: "x"', r'\1 top: "y"', case["net"]))
-        report = caffe.export_onnx(net, "net.onnx")
+        report = caffe.export_onnx(net, "net.onnx", dynamic=dynamic)
         feed = run(net, case.get("values"))
         assert_file_matches(net, feed)
         assert_opencv_matches(net, feed, report)

@@ -21,8 +21,11 @@ def assert_ports(opencv4, model, weights, shape):
     image = np.random.default_rng(0).random(shape, np.float32)
     (expected,) = opencv4.run(model, weights, {"data": image}, [])
     net = cv2.dnn.readNetFromONNX("net.onnx")
-    net.setInput(image)
-    assert_close(net.forward(), expected, 1e-4)
+    own = caffe.Net(model, caffe.TEST).blobs["data"].shape
+    for each in (np.zeros(own, np.float32), image):  # As in a pyramid, one net gets both sizes.
+        net.setInput(each)
+        found = net.forward()
+    assert_close(found, expected, 1e-4)
 
 
 @pytest.mark.parametrize(

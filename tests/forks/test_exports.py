@@ -63,9 +63,10 @@ FULLY_CONVOLUTIONAL = {
 
 
 @pytest.mark.parametrize("case", DEPLOYED, ids=str)
-def test_formula(case):
+@pytest.mark.parametrize("dynamic", [None, False])
+def test_formula(case, dynamic):
     net = case.net()
-    export_onnx(net, "net.onnx")
+    export_onnx(net, "net.onnx", dynamic=dynamic)
     feed = {name: net.blobs[name].data for name in case.bottoms}
     for runtime, found in results_of(net, feed).items():
         assert_close(found["y"], case.expected(net), 1e-5, runtime)

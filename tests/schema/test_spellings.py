@@ -6,6 +6,7 @@ import pytest
 
 import pycaffe_lite as caffe
 from pycaffe_lite.checking.parsing import Prototxt
+from pycaffe_lite.cli.main import main
 from pycaffe_lite.errors import FileError
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.text import read_net
@@ -47,10 +48,14 @@ def test_respelling_keeps_the_numbers_of_lines():
 
 
 def test_names_in_another_encoding(real_caffe):
-    text = 'name: "数据" input: "数" input_dim: [1, 1, 1, 1] layer { type: "TanH" bottom: "数" top: "y" }'
+    text = 'name: "数据" input: "数" input_dim: [1, 1, 1, 1]'
+    text += 'layer { type: "TanH" bottom: "数" top: "y" }'
     Path("net").write_bytes(text.encode("gbk"))
     assert read_net("net") == by_caffe(real_caffe, "net")
-    assert list(caffe.Net("net", caffe.TEST).blobs) == [r"\xca\xfd", "y"]
+    assert list(caffe.Net("net", caffe.TEST).blobs) == ["\ufffdca\ufffdfd", "y"]
+    assert main(["upgrade_net_proto_text", "net", "ours"]) == 0
+    real_caffe.run("upgrade_net_proto_text", "ours", "again")
+    assert Path("again").read_bytes() == Path("theirs").read_bytes()
 
 
 @pytest.mark.parametrize("text", SPARE_SIZES)

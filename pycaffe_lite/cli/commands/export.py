@@ -31,7 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "--dynamic",
         action="store_true",
-        help="take any height and width, or fail (default: if the net does, and no flag fixes them)",
+        help="take any height and width, or fail (default: if the net does, unless fixed)",
     )
     add = parser.add_argument_group(
         "preprocessing to build in: (x[order] - mean) * scale"

@@ -25,7 +25,7 @@ def split(g: Graph, layer: Layer, x: Value) -> list[Value]:
 
 @lowers("Silence")
 def silence(g: Graph, layer: Layer, *bottoms: Value) -> list[Value]:
-    """Dropped, with whatever only it reads."""
+    """Dropped, with whatever only it reads, unless the net has no other output."""
     return []
 
 

@@ -8,6 +8,7 @@ from google.protobuf import text_format
 from pycaffe_lite.errors import FileError, suggestion
 from pycaffe_lite.files import StrPath, read_text, write_bytes
 from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.schema.spelling import as_bytes, respelled
 from pycaffe_lite.schema.upgrade import upgrade_net, upgrade_solver
 
 MAX_PROTOTXT_BYTES = 64 * 2**20
@@ -27,14 +28,14 @@ def read_solver(path: StrPath) -> pb.SolverParameter:
 
 
 def write_prototxt(path: StrPath, message: Any) -> None:
-    write_bytes(path, text_format.MessageToString(message).encode())
+    write_bytes(path, as_bytes(text_format.MessageToString(message, as_utf8=True)))
 
 
 def read_prototxt(path: StrPath) -> str:
     text = read_text(path, MAX_PROTOTXT_BYTES)
     if "\0" in text:
         raise FileError(f"{path} is not a prototxt: it is a binary file, or text saved as UTF-16")
-    return re.sub(r"\r\n?", "\n", text)
+    return respelled(text)
 
 
 def parse_file(path: StrPath, message: Any) -> Any:

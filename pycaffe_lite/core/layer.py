@@ -52,7 +52,7 @@ class Layer:
         self.type: str = spec.type
         self.phase: int = spec.phase
         self.defined_in = defined_in
-        self.blobs = BlobList()
+        self._blobs = BlobList()
         self.slots: list[Blob] = []
         """What `add_param` returned. Passes use these, since a script may edit `blobs`."""
         self.overwritten_tops: set[int] = set()
@@ -95,6 +95,11 @@ class Layer:
 
     def restore_progress(self, progress: pb.LayerProgress) -> None:
         """The reverse of `save_progress`."""
+
+    @property
+    def blobs(self) -> BlobList:
+        """As in pycaffe, a script may edit this list, but not replace it."""
+        return self._blobs
 
     @property
     def public(self) -> Any:

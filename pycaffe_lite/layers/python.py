@@ -13,14 +13,9 @@ from typing import Any, Self
 from pycaffe_lite.aliases import alias_as_caffe
 from pycaffe_lite.core import layer as core
 from pycaffe_lite.core.blob import Blob, Blobs
+from pycaffe_lite.core.params import BlobList
 from pycaffe_lite.errors import CaffeError, NetError, suggestion
 from pycaffe_lite.schema import messages as pb
-
-
-class BlobList(list[Blob]):
-    def add_blob(self, *sizes: int) -> None:
-        """Appends a parameter of that shape, full of zeros."""
-        self.append(Blob(sizes))
 
 
 class Layer:
@@ -78,7 +73,7 @@ class Python(core.Layer):
         cls = find_class(self.spec)
         takes_spec = len(signature(cls.__init__).parameters) > 1
         self._user = cls(self.spec) if takes_spec else cls()
-        self.blobs = self._user.blobs
+        self._blobs = self._user.blobs
         for name, value in (("name", self.name), ("spec", self.spec)):
             if not hasattr(self._user, name):
                 setattr(self._user, name, value)

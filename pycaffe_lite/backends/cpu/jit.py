@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numba.extending
 from llvmlite import ir
-from numba.core import caching, cgutils
+from numba.core import cgutils
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -32,25 +32,35 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(**options)(function))
 
 
-class _Cache(caching.FunctionCache):  # type: ignore[misc]
-    """Loads machine code without starting Numba's compiler and its runtime, which take 40 MB.
-
-    Kernels call neither. On a miss, compiling starts them anyway.
-    """
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
-
-
 def entry_point(function: Function) -> Function:
-    """Compiles a function that Python calls, and keeps the machine code on disk."""
+    """Compiles a function that Python calls, and keeps the machine code on disk if it can."""
     # Numba notices edits only in a function's own file. The name carries those of its helpers.
     function.__qualname__ += f"_{_SOURCES_DIGEST}"
-    compiled = numba.njit(**_OPTIONS)(function)
-    with suppress(RuntimeError):  # With no writable folder, each process compiles afresh.
-        compiled._cache = _Cache(function)
-    return cast(Function, compiled)
+    try:
+        compiled = numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # No folder can be written, so each process compiles afresh.
+        return cast(Function, numba.njit(**_OPTIONS)(function))
+
+    def call(*args: Any) -> Any:
+        # Kernels raise nothing, so one that fails has not begun. A damaged cache file can give
+        # any kind of error; a fault of our own comes out of the last attempt.
+        nonlocal compiled
+        try:
+            return compiled(*args)
+        except Exception:
+            _remove_cached(function, compiled.stats.cache_path)
+        with suppress(Exception):
+            return compiled(*args)
+        compiled = numba.njit(**_OPTIONS)(function)
+        return compiled(*args)
+
+    return cast(Function, call)
+
+
+def _remove_cached(function: Callable[..., Any], folder: str | None) -> None:
+    with suppress(OSError):
+        for file in Path(folder).glob(f"*.{function.__qualname__}-*") if folder else ():
+            file.unlink(missing_ok=True)
 
 
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:

@@ -9,6 +9,7 @@ forked-away worker costs time but never blocks. Results depend on the number of 
 import os
 import threading
 from collections.abc import Callable
+from queue import SimpleQueue
 from types import FunctionType
 from typing import Any
 
@@ -97,28 +98,30 @@ def _run_parts(board: Array, parts: int, bound: tuple[int, int]) -> None:
 class _Team:
     def __init__(self) -> None:
         self.board = np.zeros((MAX_THREADS, _ROW_WORDS), np.int64)
-        self._alarms: list[threading.Event] = []
+        # Not Events: Ctrl-C can leave one of those locked for ever.
+        self._alarms: list[SimpleQueue[bool]] = []
         self._hiring = threading.Lock()
 
     def wake(self, parts: int) -> None:
         if len(self._alarms) < parts - 1:
             self._hire(parts)
         for alarm in self._alarms[: parts - 1]:
-            if not alarm.is_set():
-                alarm.set()
+            if alarm.empty():
+                alarm.put(True)
 
     def _hire(self, parts: int) -> None:
         with self._hiring:
             _keep_watch(self.board, 0)  # Compiles here, so that no worker is caught at it by exit.
             for part in range(len(self._alarms) + 1, parts):
-                self._alarms.append(alarm := threading.Event())
+                self._alarms.append(alarm := SimpleQueue[bool]())
                 name = f"pycaffe-lite-{part}"
                 threading.Thread(None, self._work, name, (part, alarm), daemon=True).start()
 
-    def _work(self, part: int, alarm: threading.Event) -> None:
-        while alarm.wait():
+    def _work(self, part: int, alarm: SimpleQueue[bool]) -> None:
+        while alarm.get():
             _keep_watch(self.board, part)
-            alarm.clear()
+            while not alarm.empty():
+                alarm.get()
 
 
 _TEAM = _Team()

@@ -87,7 +87,7 @@ class Hdf5Cursor:
         turn = int(np.searchsorted(ends, row, side="right"))
         listed = self.files[order[turn]]
         row -= int(ends[turn]) - listed.rows
-        with _reading(listed.origin):
+        with reading(listed.origin):
             if self._open is None or self._open.listed is not listed:
                 self._open = None  # Frees the last file first.
                 self._open = _OpenFile(listed, self._names, scattered=self._seed is not None)
@@ -150,7 +150,7 @@ def _survey(source: Path, names: Sequence[str]) -> Iterator[_Listed]:
 
     expected = None
     for path, origin in _listed_paths(source):
-        with _reading(origin), h5py.File(path, "r") as file:
+        with reading(origin), h5py.File(path, "r") as file:
             shapes = [dataset.shape for dataset in _datasets(file, names)]
             expected = expected or shapes
             for name, shape, first in zip(names, shapes, expected, strict=True):
@@ -197,11 +197,12 @@ def _datasets(file: Any, names: Sequence[str]) -> list[Any]:
 
 
 @contextmanager
-def _reading(origin: str) -> Iterator[None]:
+def reading(origin: str) -> Iterator[None]:
+    """Names `origin` in any error, and makes h5py's, which are of many types, into ours."""
     with locating(origin):
         try:
             yield
         except CaffeError:
             raise
-        except (OSError, RuntimeError, KeyError, TypeError, ValueError) as error:  # All are h5py's.
+        except Exception as error:
             raise FileError(f"it cannot be read as HDF5: {error}") from None

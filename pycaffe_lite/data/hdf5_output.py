@@ -1,48 +1,144 @@
-"""An HDF5 file that grows by a batch at a time."""
+"""An HDF5 file that grows by a batch at a time, and is whole at every moment.
+
+The HDF5 library cannot grow a file so: it locks out readers, and changes its index in many steps.
+So it only writes the headers of plain datasets, and we place their rows, with room to spare. A
+batch goes into that room, where no reader looks, and then one write to the file's first page raises
+the counts of rows. When the room runs out, a larger file takes this one's place.
+"""
 
 import os
-from collections.abc import Mapping
+import struct
+from collections.abc import Iterator, Mapping
 from io import BytesIO
+from math import prod
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
-from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.data.hdf5 import refuse_overwriting_sources
+import numpy as np
+
+from pycaffe_lite.backends.arrays import Array, Shape
+from pycaffe_lite.data.hdf5 import reading, refuse_overwriting_sources
 from pycaffe_lite.errors import FileError
-from pycaffe_lite.files import reporting, write_bytes
+from pycaffe_lite.files import reporting, staged
 
-_CHUNK_BYTES = 2**16
-_SLACK_BYTES = 2 * _CHUNK_BYTES
-"""For a chunk that is partly used, and for the index of chunks."""
+_PAGE_BYTES = 4096
+_BLOCK_BYTES = 2**24
+_FLOAT = np.dtype("<f4")
+# From the specification of the format, for version 0 of the superblock.
+_FILE_SIZE_AT, _NOWHERE = 40, 2**64 - 1
 
 
-def write_rows(path: Path, arrays: Mapping[str, Array], start: int) -> None:
-    """Keeps the first `start` rows of each dataset, and puts its array after them.
+class GrowingFile:
+    def __init__(self, path: Path, rows: int = 0) -> None:
+        """The file's first `rows` rows are kept. At 0, the first batch makes it anew."""
+        self.path, self.rows = path, rows
+        self._layout: _Layout | None = None
+        self._inode: int | None = None
 
-    At 0 the file is made anew. It is closed between batches, so that others can read it.
-    """
-    import h5py
+    def append(self, arrays: Mapping[str, Array]) -> None:
+        """Each array goes to the dataset of its name. All have one number of rows."""
+        (count,) = set(map(len, arrays.values()))
+        if not self._append_in_place(arrays, self.rows + count):
+            self._replace(arrays, self.rows + count)
+        self.rows += count
 
-    if start == 0:
-        refuse_overwriting_sources(path)
-        with h5py.File(content := BytesIO(), "w") as file:
-            for name, rows in arrays.items():
-                chunk = (max(1, _CHUNK_BYTES // rows[0].nbytes), *rows.shape[1:])
-                file.create_dataset(name, data=rows, maxshape=(None, *chunk[1:]), chunks=chunk)
-        write_bytes(path, content.getvalue())
-        return
-    _reserve(path, sum(rows.nbytes + rows.nbytes // 100 + _SLACK_BYTES for rows in arrays.values()))
-    with reporting("write", path), h5py.File(path, "r+") as file:
+    def _append_in_place(self, arrays: Mapping[str, Array], end: int) -> bool:
+        if (layout := self._layout) is None:
+            return False
+        with reporting("write", self.path), self.path.open("r+b") as file:
+            if os.fstat(file.fileno()).st_ino != self._inode:
+                raise FileError(
+                    f"another net or program has replaced {self.path}; each needs a file of its own"
+                )
+            if not layout.fits(arrays, end) or file.read(_PAGE_BYTES) != layout.header(self.rows):
+                return False
+            layout.write(file, arrays, self.rows)
+            layout.publish(file, end)
+        return True
+
+    def _replace(self, arrays: Mapping[str, Array], end: int) -> None:
+        refuse_overwriting_sources(self.path)
+        self._layout, layout = None, _Layout(arrays, capacity=end + end // 2)
+        with staged(self.path) as draft, draft.open("wb") as file:
+            for name, start, rows in self._kept(arrays) if self.rows else ():
+                layout.write(file, {name: rows}, start)
+            layout.write(file, arrays, self.rows)
+            layout.publish(file, end)
+            file.truncate(layout.file_size)
+            self._inode = os.fstat(file.fileno()).st_ino
+        self._layout = layout
+
+    def _kept(self, arrays: Mapping[str, Array]) -> Iterator[tuple[str, int, Array]]:
+        """The rows that stay, in blocks, each with its dataset and its place there."""
+        import h5py
+
+        # Given an open file, HDF5 takes no lock.
+        with reading(str(self.path)), self.path.open("rb") as source, h5py.File(source) as old:
+            for name, new in arrays.items():
+                shape = getattr(old.get(name), "shape", None) or (0,)
+                if shape[0] < self.rows or shape[1:] != new.shape[1:]:
+                    raise FileError(f"it has no {self.rows} rows of '{name}' to add {new.shape} to")
+                step = max(1, _BLOCK_BYTES // new[0].nbytes)
+                for start in range(0, self.rows, step):
+                    yield name, start, old[name][start : min(start + step, self.rows)]
+
+
+class _Dataset(NamedTuple):
+    row_shape: Shape
+    row_bytes: int
+    start: int
+    """Where its rows are in the file. The others are places in the first page."""
+    shape_at: int
+    storage_at: int
+
+
+class _Layout:
+    """Datasets with room for `capacity` rows, all described in the file's first page."""
+
+    def __init__(self, arrays: Mapping[str, Array], capacity: int) -> None:
+        import h5py
+
+        shapes = {name: (capacity, *rows.shape[1:]) for name, rows in arrays.items()}
+        with h5py.File(image := BytesIO(), "w", libver="earliest") as file:  # It has no checksums.
+            made = [file.create_dataset(name, shape, _FLOAT) for name, shape in shapes.items()]
+            headers = [h5py.h5o.get_info(dataset.id).addr for dataset in made]
+        self._page = page = image.getvalue().ljust(_PAGE_BYTES, b"\0")
+        assert len(page) == _PAGE_BYTES
+        self._capacity, self._datasets, self.file_size = capacity, dict[str, _Dataset](), len(page)
+        for (name, shape), header_at in zip(shapes.items(), headers, strict=True):
+            # A dataset's header has its shape and its largest shape, and later its place and size.
+            row_bytes = prod(shape[1:]) * _FLOAT.itemsize
+            shape_at = page.index(_words(*shape, *shape), header_at)
+            storage_at = page.index(_words(_NOWHERE, capacity * row_bytes), shape_at)
+            self._datasets[name] = _Dataset(
+                shape[1:], row_bytes, self.file_size, shape_at, storage_at
+            )
+            self.file_size += capacity * row_bytes
+
+    def fits(self, arrays: Mapping[str, Array], end: int) -> bool:
+        alike = (self._datasets[name].row_shape == rows.shape[1:] for name, rows in arrays.items())
+        return end <= self._capacity and all(alike)
+
+    def header(self, rows: int) -> bytearray:
+        page, fields = bytearray(self._page), {_FILE_SIZE_AT: _words(self.file_size)}
+        for row_shape, row_bytes, start, shape_at, storage_at in self._datasets.values():
+            fields[shape_at] = _words(rows, *row_shape) * 2
+            fields[storage_at] = _words(start, rows * row_bytes)
+        for at, field in fields.items():
+            page[at : at + len(field)] = field
+        return page
+
+    def write(self, file: BinaryIO, arrays: Mapping[str, Array], first_row: int) -> None:
         for name, rows in arrays.items():
-            found = file.get(name)
-            if getattr(found, "maxshape", None) != (None, *rows.shape[1:]) or len(found) < start:
-                raise FileError(f"{path} has no {start} rows of '{name}' to add {rows.shape} to")
-        for name, rows in arrays.items():
-            file[name].resize(start + len(rows), axis=0)
-            file[name][start:] = rows
+            file.seek(self._datasets[name].start + first_row * self._datasets[name].row_bytes)
+            file.write(np.ascontiguousarray(rows, _FLOAT).data)
+
+    def publish(self, file: BinaryIO, rows: int) -> None:
+        """A kill cannot cut a write that lies within one page."""
+        file.flush()
+        file.seek(0)
+        file.write(self.header(rows))
 
 
-def _reserve(path: Path, size: int) -> None:
-    """A full disk would ruin the file. HDF5 writes over these zeros, and cuts off the rest."""
-    with reporting("write", path), path.open("r+b") as file:
-        file.seek(0, os.SEEK_END)
-        file.write(bytes(size))
+def _words(*numbers: int) -> bytes:
+    return struct.pack(f"<{len(numbers)}Q", *numbers)

@@ -5,7 +5,7 @@ from pathlib import Path
 from pycaffe_lite.core.blob import Blobs
 from pycaffe_lite.core.layer import Layer, register
 from pycaffe_lite.core.ranks import feeding
-from pycaffe_lite.data.hdf5_output import write_rows
+from pycaffe_lite.data.hdf5_output import GrowingFile
 from pycaffe_lite.errors import NetError
 from pycaffe_lite.schema import messages as pb
 
@@ -24,7 +24,7 @@ class Hdf5Output(Layer):
         if not self.file_name:
             raise NetError("hdf5_output_param needs a file_name")
         self.path = Path(self.file_name).absolute()
-        self.rows, self.ranks = 0, feeding()
+        self.file, self.ranks = GrowingFile(self.path), feeding()
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         self.shapes = [blob.shape + (1,) * (4 - len(blob.shape)) for blob in bottom]
@@ -38,15 +38,14 @@ class Hdf5Output(Layer):
         ]
         for data, label in self.ranks.gather(batch):
             if data.size and label.size:
-                write_rows(self.path, {"data": data, "label": label}, self.rows)
-                self.rows += len(data)
+                self.file.append({"data": data, "label": label})
 
     def differentiable(self, bottom_index: int) -> bool:
         return False
 
     def save_progress(self) -> pb.LayerProgress:
-        return pb.LayerProgress(source=self.file_name, position=self.rows)
+        return pb.LayerProgress(source=self.file_name, position=self.file.rows)
 
     def restore_progress(self, progress: pb.LayerProgress) -> None:
         same_file = progress.source == self.file_name and self.path.exists()
-        self.rows = progress.position if same_file else 0
+        self.file = GrowingFile(self.path, progress.position if same_file else 0)

@@ -1,3 +1,9 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+from io import BytesIO
 from pathlib import Path
 
 import h5py
@@ -130,3 +136,90 @@ def test_output_refuses_rows_of_another_shape():
     with pytest.raises(caffe.CaffeError, match=r"to add \(2, 4, 1, 1\) to"):
         net.forward()
     assert contents()["data"].shape == (2, 3, 1, 1)
+
+
+def writer():
+    """Gives a function that writes `count` batches of 2 rows. Each row holds its own number."""
+    net, numbers = make_net(inputs(data=(2, 3000), label=(2,)) + output()), iter(range(0, 999, 2))
+
+    def write_batches(count):
+        for _ in range(count):
+            rows = next(numbers) + np.arange(2)
+            net.forward(data=np.tile(rows[:, None], 3000), label=rows)
+
+    return write_batches
+
+
+def numbered_rows():
+    found = contents()
+    numbers = np.arange(len(found["label"])).reshape(-1, 1, 1, 1)
+    np.testing.assert_array_equal(found["label"], numbers)
+    np.testing.assert_array_equal(found["data"], numbers.repeat(3000, axis=1))
+    return len(numbers)
+
+
+def test_output_goes_on_while_others_read_it():
+    (write_batches := writer())(4)
+    script = "import h5py; f = h5py.File('out.h5'); d = f['data']; print(flush=True); input()\n"
+    script += "print(*d[:, -1].ravel().astype(int))"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as other, h5py.File("out.h5"):
+        other.stdout.readline()
+        write_batches(20)
+        assert other.communicate("\n")[0] == "0 1 2 3 4 5 6 7\n"
+    assert numbered_rows() == 48
+
+
+def test_output_is_whole_whenever_a_kill_may_come():
+    """A process that is stopped leaves its file as one that is killed does."""
+    write("net.prototxt", inputs(data=(2, 3), label=(2,)) + output())
+    script = """
+import itertools, numpy as np, pycaffe_lite as caffe
+caffe.set_cpu_backend("numpy")
+net = caffe.Net("net.prototxt", caffe.TEST)
+for row in itertools.count(1, 2):
+    net.forward(data=np.full((2, 3), [[row], [row + 1]]), label=np.array([row, row + 1]))
+    if row == 1:
+        print(flush=True)
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as writing:
+        try:
+            writing.stdout.readline()
+            for _ in range(300):
+                time.sleep(0.001)
+                writing.send_signal(signal.SIGSTOP)
+                assert os.WIFSTOPPED(os.waitpid(writing.pid, os.WUNTRACED)[1])
+                found = contents(BytesIO(Path("out.h5").read_bytes()))
+                numbers = 1 + np.arange(len(found["label"])).reshape(-1, 1, 1, 1)
+                np.testing.assert_array_equal(found["label"], numbers)
+                np.testing.assert_array_equal(found["data"], numbers.repeat(3, axis=1))
+                writing.send_signal(signal.SIGCONT)
+        finally:
+            writing.kill()
+
+
+def test_output_resumes_a_chunked_file_and_real_caffe_reads_it(real_caffe):
+    """Version 0.1 wrote such files."""
+    write_tables()
+    settings = 'base_lr: 0 lr_policy: "fixed" snapshot: 2 snapshot_prefix: "s"'
+    (solver := make_solver(hdf5_data() + output(), settings)).step(3)
+    written = contents()
+    with h5py.File("out.h5", "w") as file:
+        for name, rows in written.items():
+            file.create_dataset(name, data=rows, maxshape=(None, *rows.shape[1:]))
+    solver.restore("s_iter_2.solverstate")
+    solver.step(2)
+    write("out.txt", "out.h5")
+    ((_, theirs),) = real_caffe.probe([{"net": hdf5_data(batch=32, source="out.txt")}])
+    assert theirs["blob label"].ravel().tolist() == [*range(13), 0, 1, 2] * 2
+
+
+def test_output_goes_on_after_an_edit_but_shares_its_file_with_no_other_net():
+    (write_batches := writer())(4)
+    with h5py.File("out.h5", "r+") as file:
+        file.attrs["note"] = "seen"
+    write_batches(1)
+    assert numbered_rows() == 10
+    writer()(1)
+    with pytest.raises(caffe.CaffeError, match="each needs a file of its own"):
+        write_batches(1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,7 @@ class Classifier(TrainedOnImages):
     ) -> None:
         super().__init__(model_file, pretrained_file, mean, input_scale, raw_scale, channel_swap)
         self.crop_dims: Array = np.array(self._image_blob.shape[2:])
-        self.image_dims: Array = self.crop_dims if image_dims is None else np.array(image_dims)
+        self.image_dims: Any = image_dims if np.any(np.asarray(image_dims)) else self.crop_dims
 
     def predict(self, inputs: Iterable[Array], oversample: bool = True) -> Array:
         """The scores of (H, W, K) images: the mean over ten crops, or those of the centre."""

@@ -14,7 +14,7 @@ from pycaffe_lite.errors import ArrayError
 from pycaffe_lite.files import StrPath
 
 Window = Sequence[int]
-"""Top, left, bottom, right."""
+"""Top, left, bottom, right, and perhaps more that is ignored."""
 
 
 class Detector(TrainedOnImages):
@@ -70,7 +70,7 @@ class Detector(TrainedOnImages):
     def crop(self, im: Array, window: Window) -> Array:
         """The window's pixels or, with a `context_pad`, its warp with the surroundings."""
         if not self.context_pad:
-            top, left, bottom, right = map(int, window)
+            top, left, bottom, right = map(int, window[:4])
             return im[top:bottom, left:right]
         source, target = zip(
             self._span(window[0], window[2], im.shape[0], self.crop_dims[0]),

@@ -1,23 +1,31 @@
 """Images as pycaffe has them: (H, W, K) floats, in red, green, blue order."""
 
+import os
 from collections.abc import Sequence
+from typing import BinaryIO
 
 import numpy as np
 
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.compat import resampling
 from pycaffe_lite.data.images import decode_image
-from pycaffe_lite.errors import ArrayError, locating
-from pycaffe_lite.files import StrPath, read_bytes
+from pycaffe_lite.errors import ArrayError, FileError, locating
+from pycaffe_lite.files import MAX_FILE_BYTES, AnyPath, read_bytes, read_stream
 
 _LUMINANCE = np.array([0.2125, 0.7154, 0.0721])  # scikit-image's weights.
+_URL_STARTS = ("http://", "https://", "ftp://", "file://")
+_SECONDS_OF_SILENCE = 60
 
 
-def load_image(filename: StrPath, color: bool = True) -> Array:
-    """Values from 0 to 1, in three channels or, without `color`, in one."""
-    content = read_bytes(filename)
-    with locating(filename):
-        pixels = decode_image(content).transpose(1, 2, 0)
+def load_image(filename: AnyPath | BinaryIO, color: bool = True) -> Array:
+    """From a path, a URL or an open file: values from 0 to 1, in three channels or in one."""
+    if isinstance(filename, str | bytes | os.PathLike):
+        name = os.fsdecode(filename)
+        content = _download(name) if name.startswith(_URL_STARTS) else _read_file(name)
+    else:
+        name, content = str(getattr(filename, "name", "the open file")), filename.read()
+    with locating(name):
+        pixels = decode_image(content, origin=name).transpose(1, 2, 0)
     scale = np.iinfo(pixels.dtype).max if pixels.dtype.kind in "iu" else 1
     if pixels.shape[2] < 3:
         image = (pixels[..., :1] / scale).repeat(3 if color else 1, axis=2)
@@ -29,18 +37,35 @@ def load_image(filename: StrPath, color: bool = True) -> Array:
     return np.ascontiguousarray(image, np.float32)
 
 
-def resize_image(im: Array, new_dims: Sequence[int], interp_order: int = 1) -> Array:
-    """To (height, width), with a spline of order 0 (nearest) to 5.
+def _read_file(name: str) -> bytes:
+    return read_bytes(os.path.expanduser(name))  # noqa: PTH111 (`Path` raises for an unknown user)
 
-    As in pycaffe, images of one or three channels are antialiased, and others are not.
+
+def _download(url: str) -> bytes:
+    from http.client import HTTPException
+    from urllib.request import urlopen
+
+    try:
+        with urlopen(url, timeout=_SECONDS_OF_SILENCE) as response:
+            return read_stream(response, MAX_FILE_BYTES, url)
+    except (OSError, ValueError, HTTPException) as error:
+        raise FileError(f"cannot read {url}: {error}") from None
+
+
+def resize_image(im: Array, new_dims: Sequence[float], interp_order: int | None = 1) -> Array:
+    """An (H, W, K) image to (height, width), with a spline of order 0 (nearest) to 5.
+
+    `new_dims` may include the channels, and a clip has one axis more. As in pycaffe, images of one
+    or three channels are antialiased, and others are not.
     """
-    im, size = np.asarray(im), [int(length) for length in new_dims]
-    if im.ndim != 3 or not im.size or len(size) != 2 or min(size) < 1:
-        raise ArrayError(f"cannot resize shape {im.shape} to {size}: give (H, W, K) and (H, W)")
-    if interp_order not in range(6):
+    im, size = np.asarray(im), [float(length) for length in new_dims]
+    if im.ndim < 3 or not im.size or im.ndim - len(size) not in (0, 1) or min(size) < 1:
+        raise ArrayError(f"cannot resize shape {im.shape} to {new_dims}: give (H, W, K) and (H, W)")
+    if (order := 1 if interp_order is None else interp_order) not in range(6):
         raise ArrayError(f"interp_order must be 0 to 5, not {interp_order}")
-    resample = resampling.resize if im.shape[2] in (1, 3) else resampling.zoom
-    return np.ascontiguousarray(resample(im, size, interp_order), np.float32)
+    resample = resampling.resize if im.shape[-1] in (1, 3) else resampling.zoom
+    im = im.astype(np.float32) if im.dtype == np.float16 else im  # SciPy has no such type.
+    return np.ascontiguousarray(resample(im, [*size, *im.shape[len(size) :]], order), np.float32)
 
 
 def oversample(images: Sequence[Array], crop_dims: Sequence[int]) -> Array:

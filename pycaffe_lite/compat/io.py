@@ -51,27 +51,33 @@ def arraylist_to_blobprotovector_str(arraylist: Iterable[Array]) -> bytes:
     return bytes(vector.SerializeToString())
 
 
-def blobprotovector_str_to_arraylist(content: bytes) -> list[Array]:
-    return list(map(blobproto_to_array, caffe_pb2.BlobProtoVector.FromString(content).blobs))
+def blobprotovector_str_to_arraylist(str: bytes) -> list[Array]:
+    return list(map(blobproto_to_array, caffe_pb2.BlobProtoVector.FromString(str).blobs))
 
 
 def array_to_datum(arr: Array, label: int | None = None) -> caffe_pb2.Datum:
     """From a (C, H, W) array. Bytes stay bytes, and other numbers become floats."""
     if np.ndim(arr) != 3:
         raise ArrayError(f"a Datum holds a (C, H, W) array, not one of shape {np.shape(arr)}")
-    return caffe_pb2.Datum.FromString(encode_record(np.asarray(arr), label))
+    number = None if label is None else np.asarray(label).item()
+    if number is not None and not (isinstance(number, int | float) and number % 1 == 0):
+        raise ArrayError(f"a Datum's label is a whole number, not {label!r}")
+    whole = None if number is None else int(number)
+    return caffe_pb2.Datum.FromString(encode_record(np.asarray(arr), whole))
 
 
 def datum_to_array(datum: caffe_pb2.Datum) -> Array:
     """(C, H, W), as bytes or float64. An encoded image is decoded, to blue, green, red."""
-    if datum.encoded:
-        return decode_image(datum.data)
-    pixels = datum.data
+    pixels, shape = datum.data, (datum.channels, datum.height, datum.width)
+    if pixels and len(pixels) != prod(shape) and getattr(datum, "encoded", False):
+        return decode_image(pixels).copy()
     values = np.frombuffer(pixels, np.uint8).copy() if pixels else np.array(datum.float_data, float)
-    return _shaped(values, (datum.channels, datum.height, datum.width))
+    return _shaped(values, shape)
 
 
 def _shaped(values: Array, shape: Sequence[int]) -> Array:
-    if len(values) != prod(shape):
-        raise ArrayError(f"the message has shape {tuple(shape)}, but holds {len(values)} values")
-    return values.reshape(tuple(shape))
+    try:
+        return values.reshape(tuple(shape))
+    except ValueError:
+        found = f"the message has shape {tuple(shape)}, but holds {len(values)} values"
+        raise ArrayError(found) from None

@@ -32,19 +32,28 @@ class Transformer:
             x = x.transpose(axes)
         if (channels := self.channel_swap.get(in_)) is not None:
             x = x[list(channels)]
-        x *= self.raw_scale.get(in_, 1)
-        x -= self.mean.get(in_, 0)
-        x *= self.input_scale.get(in_, 1)
+        if (scale := self.raw_scale.get(in_)) is not None:
+            x *= scale
+        if (mean := self.mean.get(in_)) is not None:
+            x -= mean
+        if (scale := self.input_scale.get(in_)) is not None:
+            x *= scale
         return x
 
     def deprocess(self, in_: str, data: Array) -> Array:
         """Undoes all but the resizing, for one item or a batch of one."""
         axes = len(self._item_shape(in_))
-        x = np.array(data, np.result_type(data, np.float32), ndmin=axes)
-        x = x[0] if x.ndim > axes and len(x) == 1 else x
-        x /= self.input_scale.get(in_, 1)
-        x += self.mean.get(in_, 0)
-        x /= self.raw_scale.get(in_, 1)
+        x = np.array(data, ndmin=axes)
+        if x.ndim > axes:
+            x = x[0] if x.shape[:-axes] == (1,) else np.array(x.squeeze(), ndmin=axes)
+        for undo, steps in (
+            (np.divide, self.input_scale),
+            (np.add, self.mean),
+            (np.divide, self.raw_scale),
+        ):
+            if (operand := steps.get(in_)) is not None:
+                x = x.astype(np.result_type(x, np.float32), copy=False)
+                undo(x, operand, out=x)
         if (channels := self.channel_swap.get(in_)) is not None:
             x = x[np.argsort(channels)]
         order = self.transpose.get(in_)
@@ -71,11 +80,11 @@ class Transformer:
         """One value for each channel, or a (K, H, W) image, which is resized if need be."""
         shape, mean = self._item_shape(in_), np.asarray(mean)
         image = mean[:, None, None] if mean.ndim == 1 else np.array(mean, copy=None, ndmin=3)
-        if image.ndim != 3 or len(image) != shape[0]:
+        if image.ndim != 3 or len(image) not in (1, shape[0]):
             raise ArrayError(f"a mean of shape {mean.shape} does not fit items of shape {shape}")
-        if mean.ndim > 1 and image.shape != shape:
+        if mean.ndim > 1 and image.shape[1:] != shape[1:]:
             image = resize_image(image.transpose(1, 2, 0), shape[1:]).transpose(2, 0, 1)
-        self.mean[in_] = image
+        self.mean[in_] = image[0] if mean.ndim == 2 else image
 
     def set_input_scale(self, in_: str, scale: float) -> None:
         self._item_shape(in_)

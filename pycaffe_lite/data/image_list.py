@@ -44,7 +44,7 @@ class ImageLoader(NamedTuple):
 
     def load(self, entry: Entry) -> Sample:
         with self.reading(entry) as content:
-            image = decode_image(content, self.color)
+            image = decode_image(content, self.color, self.origin(entry))
         image = resize_image(image, *self.size) if self.size else image
         return Sample(image, entry.label, self.origin(entry))
 

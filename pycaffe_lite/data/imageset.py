@@ -62,11 +62,11 @@ def _convert(loader: ImageLoader, encoding: str | None, entry: Entry) -> tuple[b
     wanted = None if encoding is None else _format(encoding) or own_format
     if wanted == own_format and not loader.size:
         with loader.reading(entry) as content:
-            stored = decode_image(content)
+            stored = decode_image(content, origin=loader.origin(entry))
         if stored.dtype == np.uint8 and (loader.color or len(stored) == 1):
             shape = (3 if loader.color else 1, *stored.shape[1:])
             return encode_file_record(content, entry.label), shape
-    image, label, origin = loader.load(entry)
+    (image, _, origin), label = loader.load(entry), entry.label
     if wanted is None:
         return encode_record(image, label, encoded=False), image.shape  # Caffe spells it out.
     with locating(origin):

@@ -94,7 +94,7 @@ class Warp:
     def __call__(self, window: Window) -> tuple[Array, int]:
         """The crop, with its mean and scale applied, and its label."""
         with self._loader.reading(window.entry) as content:
-            image = decode_image(content, color=True)
+            image = decode_image(content, True, repr(window.entry.name))
             x1, y1, x2, y2 = self._with_context(window.box, *image.shape[1:])
             rows, down = self._fit(y1, y2, image.shape[1], mirrored=False)
             columns, across = self._fit(x1, x2, image.shape[2], window.mirrored)

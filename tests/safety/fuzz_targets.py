@@ -2,6 +2,7 @@
 
 import gzip
 import shutil
+import warnings
 from pathlib import Path
 
 import h5py
@@ -12,12 +13,12 @@ import pycaffe_lite as caffe
 from pycaffe_lite.data import mnist
 from pycaffe_lite.data.database import DatabaseReader, write_database
 from pycaffe_lite.data.datum import decode_alike, decode_record, encode_file_record, encode_record
-from pycaffe_lite.data.images import encode_image
+from pycaffe_lite.data.images import decode_image, encode_image
 from pycaffe_lite.data.imageset import convert_imageset
 from pycaffe_lite.data.mean import write_mean
 from pycaffe_lite.schema import binary, text
 from pycaffe_lite.schema import messages as pb
-from tests.data import samples
+from tests.data import image_files, samples
 from tests.forks.cases import CASES
 from tests.parity.families import FAMILIES
 from tests.safety.mutation import mutate_bytes, mutate_message, mutate_text
@@ -114,6 +115,19 @@ def datums():
         records = [(b"\xff", damaged(random, pb.Datum.FromString(sound))), (b"", sound)]
         decode_alike(records[:: random.choice([1, -1])])
         decode_record(records[0], Path("db"), random.choice([None, True, False]))
+
+    return trial
+
+
+@target
+def images():
+    sound = list(image_files.files().values())
+
+    def trial(random):
+        with warnings.catch_warnings(action="ignore"):  # Pillow's, about damaged tags.
+            decode_image(
+                mutate_bytes(random, random.choice(sound)), random.choice([None, True, False])
+            )
 
     return trial
 

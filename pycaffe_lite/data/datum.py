@@ -6,7 +6,9 @@ from math import prod
 from pathlib import Path
 
 import numpy as np
+from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.data.database import Record
@@ -17,6 +19,9 @@ from pycaffe_lite.schema import messages as pb
 # `float_data` is not packed: on the wire, each value follows a tag for field 6 and 32 bits.
 _TAGGED_FLOAT = np.dtype([("tag", "u1"), ("value", "<f4")])
 _FLOAT_DATA_TAG = 6 << 3 | 5
+_LABEL_FIELD = 5
+_FLOATS_BY_WIRE_TYPE = {5: 4, 1: 8}
+"""Their sizes in bytes."""
 
 
 def decode_record(record: Record, database: Path, color: bool | None = None) -> Sample:
@@ -24,13 +29,13 @@ def decode_record(record: Record, database: Path, color: bool | None = None) -> 
     origin = f"{database}, record {record[0].decode(errors='replace')!r}"
     with locating(origin):
         datum = _parse(record[1])
-        image = decode_image(datum.data, color) if datum.encoded else _raw_image(datum)
+        image = decode_image(datum.data, color, origin) if datum.encoded else _raw_image(datum)
         if datum.encoded and image.dtype != np.uint8:
             raise FileError(f"its pixels are {image.dtype}; force_color or force_gray gives bytes")
-    return Sample(image, datum.label, origin)
+    return Sample(image, _label(datum, record[1]), origin)
 
 
-def decode_alike(records: Sequence[Record]) -> tuple[Array, list[int]] | None:
+def decode_alike(records: Sequence[Record]) -> tuple[Array, list[float | None]] | None:
     """The usual batch, raw bytes of one shape, with only its first record parsed; else None.
 
     Such records are one header, then their pixels, then a label.
@@ -51,6 +56,8 @@ def decode_alike(records: Sequence[Record]) -> tuple[Array, list[int]] | None:
             return None
         labels = [_only_label(value[end:]) for value in values]
     except DecodeError:
+        return None
+    if None in labels:  # The other way names the record.
         return None
     images = np.frombuffer(b"".join([value[start:end] for value in values]), np.uint8)
     return images.reshape(-1, *shape), labels
@@ -85,13 +92,30 @@ def _parse(value: bytes) -> pb.Datum:
 
 
 @lru_cache(maxsize=1024)
-def _only_label(ending: bytes) -> int:
+def _only_label(ending: bytes) -> float | None:
     datum = pb.Datum.FromString(ending)
     if datum.encoded or any(
         field.name not in ("label", "encoded") for field, _ in datum.ListFields()
     ):
         raise DecodeError("the pixels are followed by more than a label")
-    return int(datum.label)
+    return _label(datum, ending)
+
+
+def _label(datum: pb.Datum, value: bytes) -> float | None:
+    """None if there are several, or only fields that we do not know, which may hold it.
+
+    Forks for regression make the label a float, and protobuf then sets that field aside.
+    """
+    unknown = UnknownFieldSet(datum)
+    if not len(unknown) and datum.ByteSize() >= len(value):  # No repeat of it has been dropped.
+        return int(datum.label)
+    fields = UnknownFieldSet(Empty.FromString(value))
+    labels = [fields[i] for i in range(len(fields)) if fields[i].field_number == _LABEL_FIELD]
+    if len(labels) != 1:
+        return None if labels or len(unknown) else 0
+    if size := _FLOATS_BY_WIRE_TYPE.get(labels[0].wire_type):
+        return float(np.array(labels[0].data, f"u{size}").view(f"f{size}"))
+    return int(datum.label) if datum.HasField("label") else None
 
 
 def _raw_image(datum: pb.Datum) -> Array:

@@ -1,17 +1,17 @@
 """LMDB databases, in the format that Caffe uses."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import islice
 from pathlib import Path
+from typing import Any
 
-import lmdb
-
-from pycaffe_lite.data.lmdb_pages import PageCheck
+from pycaffe_lite.data.lmdb_pages import SUB_DATABASE_BYTES, PageCheck
 from pycaffe_lite.errors import FileError, locating
 
 _FIRST_MAP_SIZE = 2**24
+_MOST_SUB_DATABASES = 1024
+_ATTEMPTS = 100
 
 
 class AlreadyOpenError(FileError):
@@ -19,42 +19,102 @@ class AlreadyOpenError(FileError):
 
 
 class Lmdb:
+    """Reads the main database, as Caffe does, and passes over any named ones within it."""
+
     title, marker, held_open = "LMDB", "data.mdb", "data.mdb"
 
     def __init__(self, path: Path) -> None:
-        with _reporting(f"cannot open the database {path}"):
-            self._environment = lmdb.open(str(path), readonly=True, lock=False)
         self._path = path
-        info, page_size = self._environment.info(), self._environment.stat()["psize"]
-        self._pages = PageCheck(path / self.marker, page_size, info["last_txnid"])
+        with _library(f"cannot open the database {path}") as self._lmdb:
+            opening = partial(
+                self._lmdb.open, str(path), readonly=True, max_dbs=_MOST_SUB_DATABASES
+            )
+            try:
+                # Under the lock, a writer leaves alone the pages that are being read.
+                self._environment, self._locked = opening(), True
+                self._environment.reader_check()  # Frees the places of readers that were killed.
+            except self._lmdb.Error:  # The lock file may be another user's.
+                self._environment, self._locked = opening(lock=False), False
+            try:
+                self._check_header()
+            except FileError:
+                self._environment.close()
+                raise
+
+    def _check_header(self) -> None:
+        environment, file = self._environment, self._path / self.marker
+        for option, is_set in environment.open_db(None).flags().items():
+            if is_set:
+                raise FileError(f"the database {self._path} has LMDB's {option}, which we lack")
+        info, page_size = environment.info(), environment.stat()["psize"]
+        self._pages = PageCheck(file, page_size, info["last_txnid"])
         # Reading a page that the file lacks would kill the process. But a sound file may lack some:
         # a page that one transaction both took and freed is never written.
-        if (info["last_pgno"] + 1) * page_size > (path / self.marker).stat().st_size:
+        if (info["last_pgno"] + 1) * page_size > file.stat().st_size:
             try:
                 self._pages.cover_all()
             except FileError:
-                self._environment.close()
-                raise FileError(f"the database {path} is cut short") from None
+                if environment.info()["last_txnid"] == info["last_txnid"]:
+                    raise FileError(f"the database {self._path} is cut short") from None
 
     def read(self, start: bytes, count: int, wanted: range) -> list[tuple[bytes, bytes]]:
-        try:
-            with self._environment.begin() as transaction:
-                with locating(f"the database {self._path} is damaged"):
-                    self._pages.cover(start, count, transaction.id())
-                cursor = transaction.cursor()
-                keys = cursor.iternext(values=False) if cursor.set_range(start) else ()
-                numbered = enumerate(islice(keys, count))
-                return [(key, cursor.value() if i in wanted else b"") for i, key in numbered]
-        except lmdb.MapResizedError:  # Another program has added records.
-            with _reporting(f"cannot read the database {self._path}"):
-                self._environment.set_mapsize(0)
-            return self.read(start, count, wanted)
-        except lmdb.Error as error:
-            raise FileError(f"the database {self._path} is damaged: {error}") from None
+        with _library(f"cannot read the database {self._path}") as lmdb:
+            for _ in range(_ATTEMPTS):
+                try:
+                    transaction = self._environment.begin()
+                except lmdb.MapResizedError:  # Another program has added records.
+                    self._environment.set_mapsize(0)
+                    continue
+                with transaction:
+                    try:
+                        records = self._read(transaction, start, count, wanted)
+                        if not self._is_overtaken(transaction):
+                            return records
+                    except (FileError, lmdb.Error):
+                        if not self._is_overtaken(transaction):
+                            raise
+        raise FileError(
+            f"another program keeps writing to the database {self._path}; "
+            "to read it meanwhile, we need the right to write its lock.mdb"
+        )
+
+    def _read(
+        self, transaction: Any, start: bytes, count: int, wanted: range
+    ) -> list[tuple[bytes, bytes]]:
+        with locating(f"the database {self._path} is damaged"):
+            self._pages.cover(start, count, transaction.id())
+        cursor, names = transaction.cursor(), []
+        records: list[tuple[bytes, bytes]] = []
+        for key in cursor.iternext(values=False) if cursor.set_range(start) else ():
+            value = cursor.value() if len(records) in wanted else b""
+            if len(value) in (0, SUB_DATABASE_BYTES) and self._is_sub_database(key, transaction):
+                names.append(repr(key.removesuffix(b"\0").decode(errors="replace")))
+                continue
+            records.append((key, value))
+            if len(records) == count:
+                break
+        if names and not (records or start):
+            raise FileError(
+                f"the database {self._path} holds only the named sub-databases {', '.join(names)}; "
+                "like Caffe, we read the records of the main one"
+            )
+        return records
+
+    def _is_sub_database(self, key: bytes, transaction: Any) -> bool:
+        name, lmdb = key.removesuffix(b"\0"), self._lmdb  # Format 1.0 ends a name with a zero.
+        if name and b"\0" not in name:
+            with suppress(lmdb.IncompatibleError, lmdb.NotFoundError, lmdb.BadValsizeError):
+                self._environment.open_db(name, transaction, create=False)
+                return True
+        return False
+
+    def _is_overtaken(self, transaction: Any) -> bool:
+        """Without the lock, a writer may reuse our pages once it has committed twice."""
+        return not self._locked and self._environment.info()["last_txnid"] > transaction.id() + 1
 
     def release_pages(self) -> None:
         """Setting the size, even to what it was, maps the file anew."""
-        with _reporting(f"cannot read the database {self._path}"):
+        with _library(f"cannot read the database {self._path}"):
             self._environment.set_mapsize(self._environment.info()["map_size"])
 
     @staticmethod
@@ -62,14 +122,16 @@ class Lmdb:
     def create(draft: Path, path: Path) -> Iterator[Callable[[list[tuple[bytes, bytes]]], None]]:
         # Caffe reads only the 0.9 file format.
         with (
-            _reporting(f"cannot write {path}"),
+            _library(f"cannot write {path}") as lmdb,
             lmdb.open(str(draft), _FIRST_MAP_SIZE, sync=False, lib_version=0) as environment,
         ):
             yield partial(_commit, environment)
             environment.sync(True)
 
 
-def _commit(environment: lmdb.Environment, records: list[tuple[bytes, bytes]]) -> None:
+def _commit(environment: Any, records: list[tuple[bytes, bytes]]) -> None:
+    import lmdb
+
     while True:
         try:
             with environment.begin(write=True) as transaction:
@@ -80,9 +142,12 @@ def _commit(environment: lmdb.Environment, records: list[tuple[bytes, bytes]]) -
 
 
 @contextmanager
-def _reporting(failure: str) -> Iterator[None]:
+def _library(failure: str) -> Iterator[Any]:
+    """Gives the library, and turns its errors into ours."""
+    import lmdb
+
     try:
-        yield
+        yield lmdb
     except lmdb.Error as error:
         kind = AlreadyOpenError if "already open" in str(error) else FileError
         raise kind(f"{failure}: {error}") from None

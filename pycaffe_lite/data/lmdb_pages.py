@@ -20,21 +20,26 @@ _NODE = struct.Struct("=IHH")
 """A child's page or a value's size, flags, and the key's size."""
 _PAGE_NUMBER = struct.Struct("=Q")
 _BRANCH, _LEAF = 1, 2
-_VALUE_ELSEWHERE = 1
+_VALUE_ELSEWHERE, _SUB_DATABASE = 1, 2
 _MAX_DEPTH = 32
+SUB_DATABASE_BYTES = 48
+"""The size of the entry that stands for a named database among the records."""
 
 
 class PageCheck:
     """Each page is checked once, so only the first round through the records pays."""
 
     def __init__(self, file: Path, page_size: int, transaction: int) -> None:
-        self._leaves = _Tree(file, page_size).leaves(transaction)
+        self._tree = _Tree(file, page_size)
+        self._leaves = self._tree.leaves(transaction)
         self._made_for = os.getpid(), transaction
         self._last_keys: list[bytes] = []
         self._damage = ""
 
     def cover(self, start: bytes, count: int, transaction: int) -> None:
         """Checks as far as `count` records from `start`."""
+        if self._tree.has_shrunk():  # LMDB never does that, but copying over the file does.
+            raise FileError("it has been cut short since it was opened")
         # A writer reuses pages, and a fork shares its parent's place in the file.
         if (os.getpid(), transaction) != self._made_for:
             return
@@ -65,25 +70,30 @@ class _Tree:
         self._base, self._key_unit = (0, 1) if self._header_size == 16 else (24, 2)
         self._header = struct.Struct(f"=Q{self._header_size - 14}xHH")
 
+    def has_shrunk(self) -> bool:
+        return os.fstat(self._file.fileno()).st_size < self._file_size
+
     def leaves(self, transaction: int) -> Iterator[list[bytes]]:
-        """The keys of each leaf, in order."""
+        """The keys of each leaf's records, in order."""
         metas = [_META.unpack_from(self._page(number), self._header_size) for number in (0, 1)]
-        depth, records, root, _ = metas[metas[1][-1] == transaction]
+        depth, records, root, written_by = metas[metas[1][-1] == transaction]
+        if written_by > transaction:  # A writer has got there first.
+            return
         if depth > _MAX_DEPTH or (records and not depth):
             raise FileError("its first pages do not describe a tree")
         found = 0
-        for keys in self._below(root, depth, b"", None) if depth else ():
+        for keys, names in self._below(root, depth, b"", None) if depth else ():
             found += len(keys)
-            yield keys
+            yield [key for key in keys if key not in names] if names else keys
         if found != records:
             raise FileError(f"it has {found:,} of its {records:,} records")
 
     def _below(
         self, number: int, depth: int, low: bytes, high: bytes | None
-    ) -> Iterator[list[bytes]]:
+    ) -> Iterator[tuple[list[bytes], list[bytes]]]:
         """The page's keys must be from `low` up to, but not including, `high`."""
         try:
-            keys, children = self._nodes(number, _LEAF if depth == 1 else _BRANCH)
+            keys, children, names = self._nodes(number, _LEAF if depth == 1 else _BRANCH)
         except (struct.error, ValueError):
             raise FileError(f"page {number} is not a page of its tree") from None
         if children:
@@ -92,17 +102,18 @@ class _Tree:
         if keys[0] < low or any(a >= b for a, b in pairwise(bounded)):
             raise FileError(f"the keys in page {number} are out of order")
         if not children:
-            yield keys
+            yield keys, names
         for child, first, following in zip(children, keys, [*keys[1:], high], strict=False):
             yield from self._below(child, depth - 1, first, following)
 
-    def _nodes(self, number: int, kind: int) -> tuple[list[bytes], list[int]]:
+    def _nodes(self, number: int, kind: int) -> tuple[list[bytes], list[int], list[bytes]]:
+        """Its keys, its children, and those of the keys that name sub-databases."""
         page = self._page(number)
         own_number, own_kind, end = self._header.unpack_from(page)
         count = (end + self._base - self._header_size) // 2
         if (own_number, own_kind) != (number, kind) or count < 1:
             raise ValueError
-        keys, children = [], []
+        keys, children, names = [], [], []
         for offset in struct.unpack_from(f"={count}H", page, self._header_size):
             size, flags, key_size = _NODE.unpack_from(page, offset + self._base)
             start = offset + self._base + _NODE.size
@@ -114,9 +125,13 @@ class _Tree:
                 (first,) = _PAGE_NUMBER.unpack_from(page, value_start)
                 if first * self._page_size + self._header_size + size > self._file_size:
                     raise FileError(f"a value of page {number} lies past the end of the file")
-            elif flags or value_start + size > len(page):
+            elif value_start + size > len(page):
                 raise ValueError
-        return keys, children
+            elif (flags, size) == (_SUB_DATABASE, SUB_DATABASE_BYTES):
+                names.append(keys[-1])
+            elif flags:
+                raise ValueError
+        return keys, children, names
 
     def _page(self, number: int) -> bytes:
         try:

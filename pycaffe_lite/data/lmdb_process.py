@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pycaffe_lite.data.lmdb_database import Lmdb
 from pycaffe_lite.errors import FileError
+from pycaffe_lite.files import reporting
 
 
 class LmdbProcess:
@@ -28,7 +29,8 @@ class LmdbProcess:
     def _call(self, *request: object) -> list[tuple[bytes, bytes]]:
         # A fork, or a call that Ctrl-C cut short, must not get another call's answer.
         if self._parent != os.getpid():
-            self._start()
+            with reporting("start a process to read", self._path):
+                self._start()
         self._parent = None
         assert self._child.stdin and self._child.stdout
         try:

@@ -1,32 +1,29 @@
 """Loading items on other threads. Their order is settled beforehand, so timing changes nothing."""
 
 import os
-import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, NamedTuple, TypeVar
 
-from pycaffe_lite.backends.threads import own_cores
 from pycaffe_lite.data.cursor import Bookmark, Cursor
+from pycaffe_lite.data.pool import Job, Pool
+from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.schema import messages as pb
 
 Item = TypeVar("Item")
 Loaded = TypeVar("Loaded")
 
-_MOST_THREADS = 8
-
 
 class _Pending(NamedTuple, Generic[Loaded]):
     start: Bookmark
-    loads: list[Future[Loaded]]
+    loads: list[Job[Loaded]] | CaffeError
 
 
 class Prefetcher(Generic[Item, Loaded]):
     """A cursor that loads another's next batch while the net works on this one.
 
-    Its threads start at the first read and end when it is dropped. An item's error is raised by
-    the read that would have returned it.
+    Its threads start at the first read and end when it is dropped. An error is raised by the read
+    whose batch it is in.
     """
 
     def __init__(self, cursor: Cursor[list[Item]], load: Callable[[Item], Loaded]) -> None:
@@ -36,12 +33,14 @@ class Prefetcher(Generic[Item, Loaded]):
 
     def read(self, count: int) -> list[Loaded]:
         if self._process != os.getpid():  # The first read, or the first in a fork.
-            self._process, self._pool = os.getpid(), _new_pool()
-            weakref.finalize(self, self._pool.shutdown, wait=False, cancel_futures=True)
             self.restore(pb.LayerProgress(**self.bookmark()))
-        current = self._pending or self._start(count)
+            self._pool = Pool()
+            self._process = os.getpid()
+        _, loads = self._pending or self._start(count)
+        if isinstance(loads, CaffeError):
+            raise loads
         self._pending = self._start(count)
-        return [load.result() for load in current.loads]
+        return [load.result() for load in loads]
 
     def bookmark(self) -> Bookmark:
         return self._pending.start if self._pending else self._cursor.bookmark()
@@ -52,23 +51,21 @@ class Prefetcher(Generic[Item, Loaded]):
 
     def _start(self, count: int) -> _Pending[Loaded]:
         start = self._cursor.bookmark()
-        return _Pending(start, [self._pool.submit(self._load, x) for x in self._cursor.read(count)])
+        try:
+            items = self._cursor.read(count)
+        except CaffeError as error:
+            return _Pending(start, error)
+        return _Pending(start, [self._pool.submit(self._load, item) for item in items])
 
 
 def load_each(load: Callable[[Item], Loaded], items: Iterable[Item]) -> Iterator[Loaded]:
     """`map`, on threads that keep only a few items ahead."""
-    with _new_pool() as pool:
-        loads: deque[Future[Loaded]] = deque()
+    pool, loads = Pool(), deque[Job[Loaded]]()
+    try:
         for item in items:
             loads.append(pool.submit(load, item))
-            if len(loads) > 4 * _threads():
+            if len(loads) > 4 * pool.size:
                 yield loads.popleft().result()
         yield from (load.result() for load in loads)
-
-
-def _threads() -> int:
-    return min(_MOST_THREADS, own_cores())
-
-
-def _new_pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_threads(), "pycaffe-lite-data")
+    finally:
+        pool.close()

@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 from pycaffe_lite.core.ranks import Ranks
 from pycaffe_lite.data.cursor import Bookmark, Cursor
 from pycaffe_lite.data.database import DatabaseReader, Record
+from pycaffe_lite.errors import FileError
 from pycaffe_lite.schema import messages as pb
 
 Item = TypeVar("Item")
@@ -41,12 +42,17 @@ class DatabaseShard:
 
     def read(self, count: int) -> list[Record]:
         rank, ranks = self._ranks.rank, self._ranks.count
-        if self._reader is None:
-            return self._ranks.scatter([])
-        if not self._is_dealt:
+        if self._reader and not self._is_dealt:
             return self._reader.read(count, rank, ranks)
-        records = self._reader.read(count * ranks)
-        return self._ranks.scatter([records[first::ranks] for first in range(ranks)])
+        shares: list[list[Record] | FileError]
+        try:
+            records = self._reader.read(count * ranks) if self._reader else []
+            shares = [records[first::ranks] for first in range(ranks)]
+        except FileError as error:  # The others are waiting for theirs.
+            shares = [error for _ in range(ranks)]
+        if isinstance(share := self._ranks.scatter(shares), FileError):
+            raise share
+        return share
 
     def bookmark(self) -> Bookmark:
         return self._reader.bookmark() if self._reader else {}

@@ -53,15 +53,14 @@ class Transform:
         return channels, self.crop or height, self.crop or width
 
     def apply(self, samples: Sequence[Sample], batch: Array) -> None:
-        for (image, _, origin), target, draw in zip(
-            samples, batch, self._draws(len(batch)), strict=True
-        ):
+        for image, _, origin in samples:  # First, so that a batch that fails draws no number.
             with locating(origin):
-                if self.output_shape(image.shape) != target.shape:
+                if self.output_shape(image.shape) != (shape := batch.shape[1:]):
                     raise NetError(
-                        f"an image of shape {image.shape} does not fit a batch of {target.shape}"
+                        f"an image of shape {image.shape} does not fit a batch of {shape}"
                     )
-            self._place(image, target, *draw)
+        for sample, target, draw in zip(samples, batch, self._draws(len(batch)), strict=True):
+            self._place(sample.image, target, *draw)
         self._normalize(batch)
 
     def apply_to_stack(self, images: Array, batch: Array) -> None:

@@ -22,7 +22,7 @@ from pycaffe_lite.data.prefetch import Prefetcher
 from pycaffe_lite.data.shards import DatabaseShard, ListShard
 from pycaffe_lite.data.transform import Transform
 from pycaffe_lite.data.windows import Warp, WindowCursor
-from pycaffe_lite.errors import NetError, locating, not_one_of
+from pycaffe_lite.errors import FileError, NetError, locating, not_one_of
 from pycaffe_lite.files import locate
 from pycaffe_lite.layers.sources import Source
 from pycaffe_lite.schema import messages as pb
@@ -52,6 +52,17 @@ class Reader(Source):
         """Makes the cursor, and shapes the tops."""
         raise NotImplementedError
 
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        start = self.cursor.bookmark()
+        try:
+            self.read_batch(top)
+        except BaseException:  # A batch that was not delivered is the next to be read.
+            self.cursor.restore(pb.LayerProgress(**start))
+            raise
+
+    def read_batch(self, top: Blobs) -> None:
+        raise NotImplementedError
+
     def save_progress(self) -> pb.LayerProgress:
         return pb.LayerProgress(source=self.settings.source, **self.cursor.bookmark())
 
@@ -77,7 +88,7 @@ class Hdf5Data(Reader):
         for blob, shape in zip(top, rows.row_shapes, strict=True):
             blob.reshape(self.batch_size, *shape)
 
-    def forward(self, bottom: Blobs, top: Blobs) -> None:
+    def read_batch(self, top: Blobs) -> None:
         for blob, rows in zip(top, self.cursor.read(self.batch_size), strict=True):
             blob.reshape(*rows.shape)
             blob.values.assign(rows)
@@ -104,11 +115,16 @@ class ImageReader(Reader):
         """Makes the cursor, and returns the shape of a transformed image."""
         raise NotImplementedError
 
-    def forward(self, bottom: Blobs, top: Blobs) -> None:
+    def read_batch(self, top: Blobs) -> None:
         self.deliver(self.cursor.read(self.batch_size), top)
 
     def deliver(self, samples: Sequence[Sample], top: Blobs) -> None:
         labels = [sample.label for sample in samples]
+        if len(top) > 1 and None in labels:
+            raise FileError(
+                f"{samples[labels.index(None)].origin}: a fork wrote it, with several labels or "
+                "with one in a field that we do not know"
+            )
         self.transform.apply(samples, self.start_batch(top, self.shape_of(samples[0]), labels))
 
     def shape_of(self, sample: Sample) -> Shape:
@@ -120,7 +136,7 @@ class ImageReader(Reader):
         if len(top) > 1:
             top[1].reshape(self.batch_size)
 
-    def start_batch(self, top: Blobs, image_shape: Shape, labels: Sequence[int]) -> Array:
+    def start_batch(self, top: Blobs, image_shape: Shape, labels: Sequence[float | None]) -> Array:
         """Sets the labels, and returns the array to write the images in."""
         self.shape_tops(top, image_shape)
         if len(top) > 1:
@@ -160,7 +176,7 @@ class Data(ImageReader):
         self.cursor = Prefetcher(reader, self.decode) if self.encoded else reader
         return shape
 
-    def forward(self, bottom: Blobs, top: Blobs) -> None:
+    def read_batch(self, top: Blobs) -> None:
         items = self.cursor.read(self.batch_size)
         if self.encoded:
             self.deliver(items, top)
@@ -221,6 +237,6 @@ class WindowData(ImageReader):
         self.cursor = Prefetcher(cursor, warp)
         return 3, self.transform.crop, self.transform.crop
 
-    def forward(self, bottom: Blobs, top: Blobs) -> None:
+    def read_batch(self, top: Blobs) -> None:
         crops, labels = zip(*self.cursor.read(self.batch_size), strict=True)
         np.stack(crops, out=self.start_batch(top, crops[0].shape, labels))

@@ -1,4 +1,5 @@
 import os
+import struct
 import subprocess
 import sys
 from contextlib import closing
@@ -202,3 +203,99 @@ def test_an_lmdb_that_another_program_adds_to():
     adding = "with lmdb.open('digits', 2**26).begin(write=True) as t: t.put(b'1', bytes(2**25))"
     subprocess.run([sys.executable, "-c", f"import lmdb\n{adding}"], check=True)
     assert [len(value) for _, value in reader.read(2)] == [5, 2**25]
+
+
+REWRITING = """
+import lmdb
+with lmdb.open("digits", 2**26, sync=False) as environment:
+    for version in range(1, 9):
+        with environment.begin(write=True) as transaction:
+            for key in list(transaction.cursor().iternext(values=False)):
+                transaction.put(key, bytes([version]) * 9000)
+"""
+
+
+@pytest.mark.parametrize("lock", ["usable", "unusable"])
+def test_an_lmdb_that_is_rewritten_in_the_middle_of_a_read(lock):
+    database(*[bytes(9000)] * 9)
+    if lock == "unusable":  # Unlike permissions, a folder in the way also stops root.
+        Path("digits/lock.mdb").rename("lock")
+        Path("digits/lock.mdb").mkdir()
+    reader, rewrites = DatabaseReader("digits"), [[sys.executable, "-c", REWRITING]]
+    if lock == "unusable":
+        Path("digits/lock.mdb").rmdir()
+
+    def rewrite_after_a_value(frame, event, function):
+        if event == "c_return" and function.__name__ == "value" and rewrites:
+            subprocess.run(rewrites.pop(), check=True)
+
+    sys.setprofile(rewrite_after_a_value)
+    try:
+        values = [value for _, value in reader.read(8)]
+    finally:
+        sys.setprofile(None)
+    assert not rewrites
+    assert values == [bytes([0 if lock == "usable" else 8]) * 9000] * 8
+
+
+def test_an_lmdb_that_is_copied_over_while_it_is_read():
+    database(*[bytes(9000)] * 9)
+    script = "import os; from pycaffe_lite.data.database import DatabaseReader as R\n"
+    script += "r = R('digits'); r.read(9); os.truncate('digits/data.mdb', 8192); r.read(9)"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "has been cut short since it was opened" in done.stderr
+
+
+def write_with_sub_databases(records, version=0):
+    with lmdb.open("digits", max_dbs=9, lib_version=version) as environment:
+        named = [environment.open_db(name) for name in (b"!first", b"3 between", b"meta")]
+        with environment.begin(write=True) as transaction:
+            transaction.cursor().putmulti(records)
+            for sub_database in named:
+                transaction.put(b"key", b"value", db=sub_database)
+
+
+@pytest.mark.parametrize("version", [0, 1])
+def test_named_sub_databases_are_passed_over(version):
+    records = [(b"%d" % key, bytes([key]) * 48) for key in range(7)]  # As long as their entries.
+    write_with_sub_databases(records, version)
+    assert list(DatabaseReader("digits")) == records
+    assert DatabaseReader("digits").read(16) == (records * 3)[:16]
+    assert DatabaseReader("digits").read(7, first=1, step=3) == (records * 3)[1::3]
+
+
+def test_an_lmdb_of_only_named_sub_databases():
+    write_with_sub_databases([])
+    with pytest.raises(caffe.CaffeError, match="only the named sub-databases '!first', '3 b"):
+        DatabaseReader("digits")
+
+
+PIXELS = np.arange(4, dtype=np.uint8).reshape(1, 2, 2)
+
+
+@pytest.mark.parametrize(
+    ("tag", "form"), [(b"\x2d", "<f"), (b"\x29", "<d")], ids=["float", "double"]
+)
+@pytest.mark.parametrize("content", ["bytes", "floats", "encoded"])
+def test_the_labels_of_regression_forks(tag, form, content):
+    unlabelled = {
+        "bytes": encode_record(PIXELS),
+        "floats": encode_record(PIXELS / 2),
+        "encoded": pb.Datum(data=encode_image(PIXELS, "png"), encoded=True).SerializeToString(),
+    }[content]
+    labels = [0.25, -1.5, 0, 3e7]
+    database(*(unlabelled + tag + struct.pack(form, label) for label in labels))
+    assert make_net(data()).forward()["label"].tolist() == labels
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [b"\x2d\0\0\x80?" * 2, b"\x28\1\x28\2", b"\x2a\2\1\2", b"\x45\0\0\x80?"],
+    ids=["two floats", "two integers", "packed", "field 8"],
+)
+def test_labels_that_cannot_be_read_are_not_guessed(ending):
+    database(encode_record(PIXELS, 1), encode_record(PIXELS) + ending)
+    with pytest.raises(caffe.CaffeError, match="record '1': a fork wrote it"):
+        make_net(data()).forward()
+    only_images = make_net(data(transform="").replace('top: "label"', ""))
+    np.testing.assert_array_equal(only_images.forward()["data"], [PIXELS] * 4)

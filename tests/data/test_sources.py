@@ -104,7 +104,7 @@ def test_a_forked_process_reads_on(monkeypatch):
     samples.write_image_list()
     net = make_net(image_data())
     net.forward()
-    net.layers[0].cursor._pool.shutdown(cancel_futures=True)
+    net.layers[0].cursor._pool.close()
     monkeypatch.setattr(os, "getpid", lambda: -1)
     assert batches(net, 2, "label").tolist() == [3, 4, 5, 6, 0, 1]
 

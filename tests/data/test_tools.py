@@ -167,7 +167,8 @@ def test_a_mistake_is_named_and_changes_no_file(command, message, capsys):
     make_net(data() + conv("data", "maps", 3)).save("w")
 
     def files():
-        return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
+        paths = [path for path in Path().rglob("*") if path.name != "lock.mdb"]  # Readers sign it.
+        return {path: path.is_file() and path.read_bytes() for path in paths}
 
     before = files()
     assert main(command.split()) == 1

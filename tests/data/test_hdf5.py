@@ -150,8 +150,8 @@ def writer():
     return write_batches
 
 
-def numbered_rows():
-    found = contents()
+def numbered_rows(file="out.h5"):
+    found = contents(file)
     numbers = np.arange(len(found["label"])).reshape(-1, 1, 1, 1)
     np.testing.assert_array_equal(found["label"], numbers)
     np.testing.assert_array_equal(found["data"], numbers.repeat(3000, axis=1))
@@ -172,15 +172,15 @@ def test_output_goes_on_while_others_read_it():
 
 def test_output_is_whole_whenever_a_kill_may_come():
     """A process that is stopped leaves its file as one that is killed does."""
-    write("net.prototxt", inputs(data=(2, 3), label=(2,)) + output())
+    write("net.prototxt", inputs(data=(2, 3000), label=(2,)) + output())
     script = """
-import itertools, numpy as np, pycaffe_lite as caffe
+import numpy as np, pycaffe_lite as caffe
 caffe.set_cpu_backend("numpy")
-net = caffe.Net("net.prototxt", caffe.TEST)
-for row in itertools.count(1, 2):
-    net.forward(data=np.full((2, 3), [[row], [row + 1]]), label=np.array([row, row + 1]))
-    if row == 1:
-        print(flush=True)
+while True:
+    net = caffe.Net("net.prototxt", caffe.TEST)
+    for rows in np.arange(60).reshape(-1, 2):
+        net.forward(data=np.tile(rows[:, None], 3000), label=rows)
+    print(flush=True)
 """
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as writing:
         try:
@@ -189,10 +189,7 @@ for row in itertools.count(1, 2):
                 time.sleep(0.001)
                 writing.send_signal(signal.SIGSTOP)
                 assert os.WIFSTOPPED(os.waitpid(writing.pid, os.WUNTRACED)[1])
-                found = contents(BytesIO(Path("out.h5").read_bytes()))
-                numbers = 1 + np.arange(len(found["label"])).reshape(-1, 1, 1, 1)
-                np.testing.assert_array_equal(found["label"], numbers)
-                np.testing.assert_array_equal(found["data"], numbers.repeat(3, axis=1))
+                assert numbered_rows(BytesIO(Path("out.h5").read_bytes())) % 2 == 0
                 writing.send_signal(signal.SIGCONT)
         finally:
             writing.kill()

@@ -1,5 +1,6 @@
 """The memory behind a blob, and the record of where and in what order its fresh copy lies."""
 
+from collections.abc import Callable
 from math import prod
 
 from numpy.typing import DTypeLike
@@ -17,6 +18,8 @@ class Storage:
         """Python holds the host array, so it must stay in place and in Caffe's order."""
         self.channels_last: Shape | None = None
         """The shape that the elements are stored channels-last for. None is Caffe's order."""
+        self.watchers: set[Callable[[], None]] = set()
+        """Each is called once, just before the host array is next handed out for writing."""
         self._capacity = -1
         self._copies: dict[bool, Array] = {}  # By whether they are on the device.
         self._fresh: set[bool] = set()
@@ -31,6 +34,17 @@ class Storage:
     @property
     def has_memory(self) -> bool:
         return bool(self._copies)
+
+    def watch(self, watcher: Callable[[], None]) -> None:
+        """Calls it before Python can next change the elements: at once, if Python holds them."""
+        if self.pinned and False in self._fresh:
+            watcher()
+        else:
+            self.watchers.add(watcher)
+
+    def call_watchers(self) -> None:
+        while self.watchers:
+            self.watchers.pop()()
 
     def flat(self, count: int, *, keep: bool, dirty: bool, host: bool = False) -> Array:
         """The elements, where the backend computes or on the `host`.
@@ -120,6 +134,7 @@ class Buffer:
         return self.storage.flat(self.count, keep=True, dirty=False, host=True).reshape(self.shape)
 
     def write_on_host(self) -> Array:
+        self.storage.call_watchers()
         self.storage.channels_last = None
         return self.storage.flat(self.count, keep=False, dirty=True, host=True).reshape(self.shape)
 
@@ -129,6 +144,7 @@ class Buffer:
 
     def expose(self) -> Array:
         """A NumPy view that Python may keep, and write through at any time."""
+        self.storage.call_watchers()
         self.storage.restore_order()
         view = self.storage.flat(self.count, keep=True, dirty=True, host=True).reshape(self.shape)
         self.storage.pinned = True

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from itertools import chain
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,18 +14,25 @@ from pycaffe_lite.schema import messages as pb
 _WORDS = np.float32(2**32)
 _KEY_WORDS = 624
 _FEISTEL_ROUNDS = 8
+_MOST_REDRAWN_WORDS = 2**20
 
 Item = TypeVar("Item")
+Mark = tuple[Any, int]
+"""A state of the twister, and the number of words drawn since."""
 
 
 class RandomStream:
     def __init__(self, seed: int | None = None) -> None:
         self._twister = np.random.RandomState(seed)
+        self._anchor: Any = None
+        self._drawn = 0
 
     def seed(self, seed: int) -> None:
         self._twister.seed(seed % 2**32)
+        self._anchor = None
 
     def words(self, count: int) -> NDArray[np.uint32]:
+        self._drawn += count
         return self._twister.randint(0, 2**32, count, np.uint32)
 
     def word(self) -> int:
@@ -62,6 +69,7 @@ class RandomStream:
 
     def gaussian(self, count: int, mean: float, std: float) -> NDArray[np.float32]:
         """Caffe's distribution, but not its numbers: those depend on its version of Boost."""
+        self._anchor = None  # How many words this takes is not known.
         # NumPy draws in pairs, and would keep an odd one where no snapshot saves it.
         return self._twister.normal(mean, std, count + count % 2)[:count].astype(np.float32)
 
@@ -69,6 +77,17 @@ class RandomStream:
         if probability == 0:
             return np.zeros(count, np.bool_)
         return self.words(count).astype(np.float32) <= np.float32(probability) * _WORDS
+
+    def mark(self) -> Mark:
+        """The present place, for `rewind`. Unlike `save`, it seldom has to copy the state."""
+        if self._anchor is None or self._drawn > _MOST_REDRAWN_WORDS:
+            self._anchor, self._drawn = self._twister.get_state(legacy=False), 0
+        return self._anchor, self._drawn
+
+    def rewind(self, mark: Mark) -> None:
+        self._anchor, self._drawn = mark[0], 0
+        self._twister.set_state(self._anchor)
+        self.words(mark[1])
 
     def save(self) -> pb.RandomStreamState:
         state = self._twister.get_state(legacy=False)["state"]
@@ -79,6 +98,7 @@ class RandomStream:
             raise FileError("the saved random stream is damaged")
         key = np.array(saved.key, np.uint32)
         self._twister.set_state(("MT19937", key, saved.position, 0, 0.0))
+        self._anchor = None
 
 
 STREAM = RandomStream()

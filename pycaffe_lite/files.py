@@ -3,8 +3,10 @@
 import os
 import secrets
 import shutil
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from io import BufferedIOBase, BytesIO
 from pathlib import Path
 
@@ -19,6 +21,12 @@ AnyPath = StrPath | bytes
 MAX_FILE_BYTES = 2**31 - 1
 _PIECE_BYTES = 2**20
 _CLAIM_SUFFIX = ".partial.lock"
+_WAITS_FOR_A_READER = (0.01, 0.05, 0.1, 0.2, 0.4, 0.8)
+"""In seconds. Virus scanners and indexers let go of a file soon."""
+
+
+class FileKeptError(FileError):
+    """A file cannot be replaced, though its folder takes new ones."""
 
 
 def locate(name: StrPath, named_in: Path | None) -> Path:
@@ -74,19 +82,38 @@ def staged(path: StrPath) -> Iterator[Path]:
         target = Path(os.path.realpath(path))
         if Path(path).exists() and not (target.is_file() or target.is_dir()):
             raise FileError(f"cannot write {path}: it is a device or a pipe, not a file")
+        refuse_protected(path)
         target.parent.mkdir(parents=True, exist_ok=True)
         _remove_abandoned_drafts(target.parent)
         with _new_draft(target.parent) as draft:
             try:
                 yield draft
             except FileError as error:
-                raise FileError(str(error).replace(str(draft), str(path))) from None
+                raise type(error)(str(error).replace(str(draft), str(path))) from None
             if draft.is_file():
                 with draft.open("rb+") as written:
                     os.fsync(written.fileno())
                 with suppress(OSError):  # A private file stays private.
                     shutil.copymode(target, draft)
-            draft.replace(target)
+            move(draft, target)
+
+
+def refuse_protected(path: StrPath) -> None:
+    """Renaming would replace a read-only file. Root may write to one, but is refused too."""
+    with suppress(OSError):
+        if not (Path(path).stat().st_mode & 0o222 and os.access(path, os.W_OK)):
+            raise FileKeptError(f"cannot write {path}: it is write-protected")
+
+
+def move(source: Path, target: Path) -> None:
+    """On Windows, neither file may be open in another program, so this waits a little."""
+    for seconds in (0, *_WAITS_FOR_A_READER):
+        time.sleep(seconds)
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+    held = target if target.exists() else source
+    raise FileKeptError(f"cannot replace {held}: another program has it open, or it is not yours")
 
 
 @contextmanager
@@ -99,28 +126,42 @@ def _new_draft(folder: Path) -> Iterator[Path]:
             yield claim.with_suffix("")
     finally:
         _remove_draft(claim)
+        _remove_claim(claim)
 
 
 def _remove_abandoned_drafts(folder: Path) -> None:
     for claim in folder.glob(f".{'[0-9a-f]' * 16}{_CLAIM_SUFFIX}"):
-        with suppress(OSError), claim.open("rb+") as held:
-            if _lock(held, wait=False):
+        with suppress(OSError):
+            with claim.open("rb+") as held:
+                if not _lock(held, wait=False):
+                    continue
                 _remove_draft(claim)
+            _remove_claim(claim)  # Only now, since Windows deletes no open file.
 
 
 def _remove_draft(claim: Path) -> None:
     shutil.rmtree(draft := claim.with_suffix(""), ignore_errors=True)
-    for file in (draft, claim):
-        with suppress(OSError):
-            file.unlink()
+    with suppress(OSError):
+        draft.unlink()
+
+
+def _remove_claim(claim: Path) -> None:
+    """A draft that could not be removed keeps its claim, by which a later write finds it."""
+    with suppress(OSError):
+        if not claim.with_suffix("").exists():
+            claim.unlink()
 
 
 def _lock(file: BufferedIOBase, *, wait: bool) -> bool:
-    """False if another holds the lock, or if the system has no such locks."""
+    """False if another holds the lock, or if the file system has no locks."""
     with suppress(ImportError, OSError):
-        import fcntl
-
-        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        try:
+            fcntl = import_module("fcntl")
+        except ImportError:
+            msvcrt = import_module("msvcrt")
+            msvcrt.locking(file.fileno(), msvcrt.LK_LOCK if wait else msvcrt.LK_NBLCK, 1)
+        else:
+            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         return True
     return False
 

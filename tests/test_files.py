@@ -1,13 +1,16 @@
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
+import pycaffe_lite as caffe
 from pycaffe_lite.errors import FileError
 from pycaffe_lite.files import locate, read_bytes, staged, write_bytes
-from tests.support import write
+from tests import windows
+from tests.support import dense, inputs, make_net, write
 
 
 def test_a_failed_write_leaves_the_earlier_file_and_nothing_else():
@@ -58,3 +61,54 @@ def test_a_zero_byte_in_a_path():
     for use in (read_bytes, lambda path: write_bytes(path, b"")):
         with pytest.raises(FileError, match="no zero byte"):
             use("a\0b")
+
+
+WRITERS = {
+    "bytes": lambda net, path: write_bytes(path, b"new"),
+    "weights": lambda net, path: net.save(path),
+    "hdf5": lambda net, path: net.save_hdf5(path),
+    "onnx": caffe.export_onnx,
+    "shrunk": lambda net, path: caffe.shrink(net, Path(path).stem),
+}
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_a_write_protected_file_is_not_replaced_even_by_root(kind):
+    net = make_net(inputs(x=(1, 2)) + dense("x", "y", 2), caffe.TEST)
+    net.params["y"][0].data[...] = 1
+    write("kept", "precious").chmod(0o444)
+    Path("out.caffemodel").symlink_to("kept")
+    with pytest.raises(FileError, match=r"cannot write out.caffemodel: it is write-protected"):
+        WRITERS[kind](net, "out.caffemodel")
+    assert Path("kept").read_text() == "precious"
+    assert sorted(map(str, Path().iterdir())) == ["kept", "net.prototxt", "out.caffemodel"]
+
+
+def test_nor_is_one_that_only_others_may_write(monkeypatch):
+    write("theirs", "precious")
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)
+    with pytest.raises(FileError, match="write-protected"):
+        write_bytes("theirs", b"new")
+
+
+def test_windows_clears_abandoned_drafts_too(monkeypatch):
+    script = "from pycaffe_lite.files import *\n"
+    script += "with staged('killed') as draft: draft.touch(); os._exit(0)"
+    with staged("living") as draft:
+        draft.write_text("whole")
+        subprocess.run([sys.executable, "-c", script], check=True)
+        windows.pretend(monkeypatch)
+        write_bytes("next", b"")
+    assert sorted(map(str, Path().iterdir())) == ["living", "next"]
+
+
+def test_on_windows_a_write_waits_for_a_reader_but_not_for_ever(monkeypatch):
+    windows.pretend(monkeypatch)
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
+    with write("file", "earlier").open() as reader:
+        with pytest.raises(FileError, match="file: another program has it open"):
+            write_bytes("file", b"new")
+        assert [path.read_text() for path in Path().iterdir()] == ["earlier"]
+        monkeypatch.setattr(time, "sleep", lambda seconds: seconds > 0.1 and reader.close())
+        write_bytes("file", b"new")
+    assert [path.read_text() for path in Path().iterdir()] == ["new"]

@@ -130,6 +130,13 @@ def log_event(solver: Solver, event: events.Event) -> None:
             kind = "HDF5" if event.weights.suffix == ".h5" else "binary proto"
             log(f"Snapshotting to {kind} file {event.weights}")
             log(f"Snapshotting solver state to {kind} file {event.state}")
+        case events.MovedAside():
+            files = " and ".join(map(str, event.files))
+            log(f"Moved an earlier run's snapshot to {files}", severity="W")
+        case events.Diverted():
+            log(f"This snapshot gets another name: {event.reason}", severity="W")
+        case events.Unsaved():
+            log(f"{at} could not be saved: {event.reason}", severity="W")
         case events.FinalLoss():
             log(f"{at}, loss = {event.loss:g}")
         case events.Finished():

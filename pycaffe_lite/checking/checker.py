@@ -18,7 +18,7 @@ from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.upgrade import upgrade_net, upgrade_solver
 from pycaffe_lite.solver.nets import Source, apply_state, tested_sources, train_source
 from pycaffe_lite.solver.rates import Schedule
-from pycaffe_lite.solver.solver import COUNTS, check_count, weights_files
+from pycaffe_lite.solver.settings import COUNTS, check_count, weights_files
 from pycaffe_lite.solver.update import check_update_settings
 
 

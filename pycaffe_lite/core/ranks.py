@@ -6,7 +6,13 @@ from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 
+from pycaffe_lite.errors import SolverError
+
 Value = TypeVar("Value")
+
+
+class Interrupted(SolverError):
+    """Another rank has met an error, but can still help to save the run."""
 
 
 class Ranks:
@@ -16,8 +22,8 @@ class Ranks:
     local_rank, local_count = 0, 1
     """Among those on this machine."""
 
-    def broadcast(self, value: Value) -> Value:
-        """Rank 0's value."""
+    def broadcast(self, value: Value, source: int = 0) -> Value:
+        """That rank's value."""
         return value
 
     def gather(self, value: Value) -> list[Value]:
@@ -38,6 +44,13 @@ class Ranks:
     def agree(self, value: object) -> bool:
         """Whether it is the same on all."""
         return not self.any(value != self.broadcast(value))
+
+    def interrupt(self, extra_patience: float) -> bool:
+        """Makes the others' next call raise Interrupted. False if they cannot all be reached."""
+        return True
+
+    def await_failure(self) -> None:
+        """After Interrupted: ends this rank quietly, as the other comes to give its error."""
 
 
 ALONE = Ranks()

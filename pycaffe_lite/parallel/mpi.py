@@ -17,7 +17,7 @@ from mpi4py.run import set_abort_status
 from numpy.typing import NDArray
 
 from pycaffe_lite.backends.threads import usable_core_set
-from pycaffe_lite.core.ranks import Ranks, Value
+from pycaffe_lite.core.ranks import Interrupted, Ranks, Value
 from pycaffe_lite.errors import SolverError
 
 _PATIENCE = 10.0
@@ -27,7 +27,7 @@ _yield_core = getattr(os, "sched_yield", lambda: sleep(0))
 
 
 class _Errand(IntEnum):
-    BROADCAST, GATHER, SCATTER, ADD_UP, ANY, FINISH, FAIL = range(7)
+    BROADCAST, GATHER, SCATTER, ADD_UP, ANY, FINISH, FAIL, INTERRUPT, AWAIT = range(9)
 
 
 class OtherRankFailed(SystemExit):
@@ -46,10 +46,12 @@ class MpiRanks(Ranks):
         self._unfinished: MPI.Request | None = None
         """A meeting that this rank has walked out of. MPI has no way to cancel one."""
         self._has_left = False
+        self._last_notes: NDArray[np.int64] | None = None
+        """Of a meeting at which this rank's interruption met another's failure."""
 
-    def broadcast(self, value: Value) -> Value:
+    def broadcast(self, value: Value, source: int = 0) -> Value:
         self._meet(_Errand.BROADCAST)
-        received: Value = self._world.bcast(value)
+        received: Value = self._world.bcast(value, source)
         return received
 
     def gather(self, value: Value) -> list[Value]:
@@ -68,6 +70,17 @@ class MpiRanks(Ranks):
     def any(self, condition: bool) -> bool:
         return bool(self._meet(_Errand.ANY, word=condition).any())
 
+    def interrupt(self, extra_patience: float) -> bool:
+        if self._has_left or self._unfinished:
+            return False
+        notes = self._hear(_Errand.INTERRUPT, patience=_PATIENCE + extra_patience)
+        if notes is not None and _Errand.FAIL in notes[:, 0]:
+            self._has_left, self._last_notes = True, notes
+        return notes is not None and not self._has_left
+
+    def await_failure(self) -> None:
+        self._meet(_Errand.AWAIT)
+
     def finish(self) -> None:
         """Waits for the others, which may yet fail."""
         self._meet(_Errand.FINISH)
@@ -75,12 +88,15 @@ class MpiRanks(Ranks):
 
     def fail(self) -> list[int]:
         """Stops the others, and returns the ranks that are known to have failed."""
-        notes = None if self._unfinished else self._hear(_Errand.FAIL, patience=_PATIENCE)
+        notes = self._last_notes
+        if notes is None and not self._unfinished:
+            notes = self._hear(_Errand.FAIL, patience=_PATIENCE)
         self._has_left = True
         if notes is None:
             set_abort_status(1)  # At exit, once the error has been shown.
             return [self.rank]
-        return [rank for rank, note in enumerate(notes) if note[0] == _Errand.FAIL]
+        failures = (_Errand.FAIL, _Errand.INTERRUPT)
+        return [rank for rank, note in enumerate(notes) if note[0] in failures]
 
     def _meet(self, errand: _Errand, size: int = 0, word: int = 0) -> NDArray[np.int64]:
         """Returns each rank's word."""
@@ -94,7 +110,8 @@ class MpiRanks(Ranks):
             if _Errand.FAIL in notes[:, 0]:
                 self._has_left = True
                 raise OtherRankFailed(1)
-            raise SolverError(
+            # A solver that is training catches the first. Anywhere else, the message is true.
+            raise (Interrupted if _Errand.INTERRUPT in notes[:, 0] else SolverError)(
                 "the ranks are out of step: each must make the same solvers, "
                 "and the same calls to them and to their training nets"
             )

@@ -13,12 +13,26 @@ _FREE_FIELDS = {
 }
 
 
-def check_same_settings(settings: pb.SolverParameter, ranks: Ranks) -> None:
-    """Ranks that updated their weights in different ways would drift apart unnoticed."""
+def _unlike_rank_0(settings: pb.SolverParameter, ranks: Ranks) -> list[str]:
     own = {f.name: str(value) for f, value in settings.ListFields() if f.name not in _FREE_FIELDS}
     first = ranks.broadcast(own)
-    if differing := sorted({name for name, _ in own.items() ^ first.items()}):
+    return sorted({name for name, _ in own.items() ^ first.items()})
+
+
+def check_same_settings(settings: pb.SolverParameter, ranks: Ranks) -> None:
+    """Ranks that updated their weights in different ways would drift apart unnoticed."""
+    if differing := _unlike_rank_0(settings, ranks):
         raise SolverError(f"its settings differ from rank 0's in {', '.join(differing)}")
+
+
+def check_same_edits(settings: pb.SolverParameter, ranks: Ranks) -> None:
+    """Raises on every rank, so that a script can put it right and go on."""
+    found = ranks.broadcast(ranks.gather(_unlike_rank_0(settings, ranks)))
+    if differing := sorted({name for names in found for name in names}):
+        raise SolverError(
+            f"solver.param: the ranks' settings differ now in {', '.join(differing)}; "
+            "make the same edits on all"
+        )
 
 
 def check_same_state(state: pb.SolverState, ranks: Ranks) -> None:

@@ -69,6 +69,28 @@ class Snapshotted(Event):
 
 
 @dataclass(frozen=True)
+class MovedAside(Event):
+    """Another run's snapshot had the name of this one."""
+
+    files: list[Path]
+    """Where it is now."""
+
+
+@dataclass(frozen=True)
+class Diverted(Event):
+    """A file with the snapshot's name could not be replaced, so the snapshot got another."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Unsaved(Event):
+    """Training has failed, and so has the snapshot of its last good iteration."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
 class FinalLoss(Event):
     """The loss after the last update."""
 

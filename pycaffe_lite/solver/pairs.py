@@ -1,6 +1,7 @@
 """Keeping a snapshot's weights and its state together."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from zlib import crc32
@@ -14,20 +15,30 @@ from pycaffe_lite.schema import messages as pb
 
 
 def write_pair(
-    net: Net, state: pb.SolverState, weights_file: str, state_file: str, *, diffs: bool
+    net: Net,
+    state: pb.SolverState,
+    weights_file: str,
+    state_file: str,
+    *,
+    diffs: bool,
+    make_room: Callable[[dict[Path, Path]], None],
 ) -> None:
-    """Replaces neither file until both are written, and never leaves a state without weights."""
+    """Replaces neither file until both are written, and never leaves a state without weights.
+
+    In between, `make_room` is given the draft for each name.
+    """
     state.learned_net = weights_file.encode(errors="replace")  # Protobuf takes only UTF-8.
     mark = 0
     for parameter in net.parameters:
         mark = crc32(parameter.blob.values.read_on_host(), mark)
-    with staged(state_file) as draft:
+    with staged(state_file) as state_draft, staged(weights_file) as weights_draft:
         if state_file.endswith(".h5"):
-            hdf5.write_state(draft, state, mark)
-            save_hdf5_weights(net.core_layers, weights_file, diffs=diffs, pair=mark)
+            hdf5.write_state(state_draft, state, mark)
+            save_hdf5_weights(net.core_layers, weights_draft, diffs=diffs, pair=mark)
         else:
-            binary.write_message(draft, state, mark)
-            save_weights(net.name, net.core_layers, weights_file, diffs=diffs, pair=mark)
+            binary.write_message(state_draft, state, mark)
+            save_weights(net.name, net.core_layers, weights_draft, diffs=diffs, pair=mark)
+        make_room({Path(state_file): state_draft, Path(weights_file): weights_draft})
 
 
 def load_partner(net: Net, state: pb.SolverState, state_file: StrPath) -> None:

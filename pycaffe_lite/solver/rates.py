@@ -30,19 +30,25 @@ class Schedule:
         if policy not in ("fixed", "poly") and settings.gamma < 0:
             raise SolverError(f"gamma must not be negative, but is {settings.gamma:g}")
         self.settings = settings
-        self.current_step = 0
 
-    def advance(self, iteration: int) -> float:
-        """The rate of `iteration`. Call it once for each: multistep takes at most a step a call."""
+    def steps_taken(self, iteration: int) -> int:
+        """How often the rate has dropped by then, in a run that had these settings all along."""
         p = self.settings
         if p.lr_policy == "step":
-            self.current_step = iteration // p.stepsize
-        elif p.lr_policy == "multistep" and self.current_step < len(p.stepvalue):
-            self.current_step += iteration >= p.stepvalue[self.current_step]
-        elif p.lr_policy == "poly" and iteration > p.max_iter:
+            return int(max(0, iteration) // p.stepsize)
+        taken, due = 0, -1
+        for value in p.stepvalue if p.lr_policy == "multistep" else ():
+            if (due := max(value, due + 1)) > iteration:  # Caffe takes at most one an iteration.
+                break
+            taken += 1
+        return taken
+
+    def rate(self, iteration: int) -> float:
+        p, steps = self.settings, self.steps_taken(iteration)
+        if p.lr_policy == "poly" and iteration > p.max_iter:
             raise SolverError(f"lr_policy 'poly' has no rate past max_iter {p.max_iter}")
         try:
-            return float(p.base_lr * _POLICIES[p.lr_policy](p, iteration, self.current_step))
+            return float(p.base_lr * _POLICIES[p.lr_policy](p, iteration, steps))
         except (OverflowError, ZeroDivisionError):
             raise SolverError(f"the learning rate is infinite at iteration {iteration}") from None
 

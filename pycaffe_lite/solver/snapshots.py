@@ -3,20 +3,29 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 
 from pycaffe_lite.core.ranks import Ranks
-from pycaffe_lite.errors import FileError, SolverError, locating
-from pycaffe_lite.files import StrPath, refuse_overwriting, reporting
+from pycaffe_lite.errors import CaffeError, FileError, SolverError, locating
+from pycaffe_lite.files import (
+    FileKeptError,
+    StrPath,
+    refuse_overwriting,
+    refuse_protected,
+    reporting,
+)
 from pycaffe_lite.net import Net
 from pycaffe_lite.schema import hdf5
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.binary import decode_array, read_message
 from pycaffe_lite.solver.agreement import check_same_state
+from pycaffe_lite.solver.earlier import EarlierRuns
+from pycaffe_lite.solver.events import Diverted, Event, MovedAside, Snapshotted
 from pycaffe_lite.solver.pairs import load_partner, write_pair
 from pycaffe_lite.solver.progress import restore_progress, save_progress
 from pycaffe_lite.solver.rates import Schedule
@@ -35,6 +44,14 @@ def snapshot_prefix(settings: pb.SolverParameter, solver_file: Path | None) -> s
     return prefix
 
 
+def check_writable(prefix: str) -> None:
+    """Better to learn of a bad folder before training than after."""
+    folder = Path(prefix).parent
+    with reporting("write snapshots in", folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+
+
 @dataclass
 class Snapshots:
     settings: pb.SolverParameter
@@ -45,39 +62,44 @@ class Snapshots:
     updater: Updater
     ranks: Ranks
     """All of them save and restore. Rank 0 alone writes."""
-
-    def check_writable(self) -> None:
-        """Better to learn of a bad folder before training than after."""
-        if self.ranks.rank:
-            return
-        folder = Path(self.prefix).parent
-        with reporting("write snapshots in", folder):
-            folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=folder).close()
+    earlier: EarlierRuns = field(default_factory=EarlierRuns)
 
     def check_spares(self, inputs: Iterable[Path], after: int) -> None:
         """No snapshot that falls due `after` that iteration may replace the starting weights."""
         p = self.settings
-        for path in inputs:
-            if not (named := re.search(r"_iter_([0-9]+)\.caffemodel", path.resolve().name)):
-                continue
-            iteration = int(named[1])
-            periodic = p.snapshot > 0 and iteration % p.snapshot == 0 and iteration <= p.max_iter
-            final = p.snapshot_after_train and iteration == p.max_iter
-            if iteration > after and (periodic or final):
+        for iteration, path in _numbered(map(Path.resolve, inputs)):
+            if self._falls_due(iteration, after, p.max_iter, final=p.snapshot_after_train):
                 with locating("snapshot_prefix"):
-                    refuse_overwriting(self._name(iteration, "caffemodel"), [path])
+                    refuse_overwriting(self._names(iteration)[0], [path])
 
-    def save(self, iteration: int) -> tuple[Path, Path]:
-        weights_file, state_file = (
-            self._name(iteration, kind) for kind in ("caffemodel", "solverstate")
-        )
-        state = pb.SolverState(iter=iteration, current_step=self.schedule.current_step)
+    def check_unprotected(self, after: int, last: int, *, final: bool) -> None:
+        """Refuses now the write-protected files that snapshots up to `last` would meet."""
+        every = self.settings.snapshot
+        if self.ranks.rank or not (final or (every > 0 and last // every > after // every)):
+            return
+        for iteration, _ in _numbered(Path(self.prefix).parent.glob("*_iter_*")):
+            if self._falls_due(iteration, after, last, final=final):
+                self.refuse_protected(iteration)
+
+    def refuse_protected(self, iteration: int) -> None:
+        for name in self._names(iteration) if self.ranks.rank == 0 else ():
+            refuse_protected(name)
+
+    def save(self, iteration: int, *, overwrite: bool) -> tuple[list[Event], Snapshotted]:
+        """Returns what happened on the way, and where the files are."""
+        steps = self.schedule.steps_taken(iteration - 1)  # Only real Caffe reads them.
+        state = pb.SolverState(iter=iteration, current_step=steps)
         save_progress(state, self.nets, self.ranks)
-        if self.ranks.rank == 0:
-            self._write(state, weights_file, state_file)
-        # No rank goes on before the files exist.
-        return self.ranks.broadcast((Path(weights_file), Path(state_file)))
+        outcome: tuple[list[Event], Snapshotted] | CaffeError | None
+        try:
+            outcome = None if self.ranks.rank else self._write(state, overwrite)
+        except CaffeError as error:
+            outcome = error
+        # No rank goes on before the files exist, and all learn if they do not.
+        if isinstance(outcome := self.ranks.broadcast(outcome), CaffeError):
+            raise outcome
+        assert outcome is not None
+        return outcome
 
     def restore(self, path: StrPath) -> pb.SolverState:
         if hdf5.is_hdf5(path):
@@ -91,12 +113,12 @@ class Snapshots:
                 load_partner(self.nets[0], state, path)
             with np.errstate(all="ignore"):  # A history may have overflowed.
                 self.updater.restore(state, history)
-            self.schedule.current_step = state.current_step
             restore_progress(state, self.nets, self.ranks.rank)
+        self.earlier.begin_anew()
         return state
 
-    def _write(self, state: pb.SolverState, weights_file: str, state_file: str) -> None:
-        self.check_writable()
+    def _write(self, state: pb.SolverState, overwrite: bool) -> tuple[list[Event], Snapshotted]:
+        check_writable(self.prefix)
         for parameter in self.updater.parameters:
             if not np.isfinite(parameter.blob.values.read_on_host()).all():
                 raise SolverError(
@@ -104,11 +126,36 @@ class Snapshots:
                     "so no snapshot was written"
                 )
         self.updater.save(state)
-        write_pair(self.nets[0], state, weights_file, state_file, diffs=self.settings.snapshot_diff)
 
-    def _name(self, iteration: int, kind: str) -> str:
-        as_hdf5 = pb.enum_name(self.settings, "snapshot_format") == "HDF5"
-        return f"{self.prefix}_iter_{iteration}.{kind}{'.h5' * as_hdf5}"
+        def make_room(drafts: dict[Path, Path]) -> None:
+            if not overwrite:
+                self.earlier.make_room(drafts, self.prefix)
+
+        names, diffs = self._names(state.iter), self.settings.snapshot_diff
+        news: list[Event] = []
+        try:
+            write_pair(self.nets[0], state, *names, diffs=diffs, make_room=make_room)
+        except FileKeptError as error:  # No reason to lose the run.
+            spares = (self._names(state.iter, f"_spare_{number}") for number in count(1))
+            names = next(pair for pair in spares if not any(map(os.path.lexists, pair)))
+            write_pair(self.nets[0], state, *names, diffs=diffs, make_room=make_room)
+            news.append(Diverted(state.iter, str(error)))
+        if self.earlier.moved:
+            news.append(MovedAside(state.iter, sorted(self.earlier.moved)))
+            self.earlier.moved.clear()
+        self.earlier.claim(files := list(map(Path, names)))
+        return news, Snapshotted(state.iter, *files)
+
+    def _names(self, iteration: int, infix: str = "") -> tuple[str, str]:
+        """Of the weights and the state."""
+        stem = f"{self.prefix}{infix}_iter_{iteration}"
+        end = ".h5" * (pb.enum_name(self.settings, "snapshot_format") == "HDF5")
+        return f"{stem}.caffemodel{end}", f"{stem}.solverstate{end}"
+
+    def _falls_due(self, iteration: int, after: int, last: int, *, final: bool) -> bool:
+        every = self.settings.snapshot
+        periodic = every > 0 and iteration % every == 0
+        return after < iteration <= last and (periodic or (final and iteration == last))
 
     def _checked_history(self, state: pb.SolverState) -> list[np.ndarray]:
         if not state.HasField("iter") or min(state.iter, state.current_step) < 0:
@@ -129,3 +176,10 @@ class Snapshots:
             if rule in ("AdaGrad", "RMSProp", "AdaDelta") and (array.values < 0).any():
                 raise SolverError(f"its history is negative in places, so it is not {rule}'s")
         return [array.values for array in arrays]
+
+
+def _numbered(files: Iterable[Path]) -> Iterator[tuple[int, Path]]:
+    """Those that are named as snapshots are, with their iterations."""
+    for file in files:
+        if named := re.search(r"_iter_([0-9]+)\.(caffemodel|solverstate)", file.name):
+            yield int(named[1]), file

@@ -2,15 +2,14 @@
 
 from collections import deque
 from collections.abc import Callable
-from copy import copy
 from math import isfinite
 from os import fsdecode
 from pathlib import Path
 from time import perf_counter
 
 from pycaffe_lite.core.random import STREAM, set_random_seed
-from pycaffe_lite.core.ranks import ALONE, job
-from pycaffe_lite.errors import SolverError, locating
+from pycaffe_lite.core.ranks import Interrupted, job
+from pycaffe_lite.errors import CaffeError, SolverError, locating
 from pycaffe_lite.files import AnyPath, locate
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.evaluation import Evaluation, read_outputs
@@ -18,15 +17,15 @@ from pycaffe_lite.net.weights import LoadReport
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.solver import events
 from pycaffe_lite.solver.agreement import check_same_settings, have_same_batch
+from pycaffe_lite.solver.checkpoint import Checkpoint
+from pycaffe_lite.solver.divergence import Diverged, bad_loss
 from pycaffe_lite.solver.exchange import Exchange
 from pycaffe_lite.solver.memory import require_for_training
 from pycaffe_lite.solver.nets import build_nets
-from pycaffe_lite.solver.progress import restore_progress, save_progress
 from pycaffe_lite.solver.rates import Schedule
-from pycaffe_lite.solver.snapshots import Snapshots, snapshot_prefix
-from pycaffe_lite.solver.update import Updater, check_update_settings
-
-COUNTS = ("iter_size", "average_loss")
+from pycaffe_lite.solver.settings import check_edits, check_settings, weights_files
+from pycaffe_lite.solver.snapshots import Snapshots, check_writable, snapshot_prefix
+from pycaffe_lite.solver.update import Updater
 
 
 class Solver:
@@ -37,15 +36,17 @@ class Solver:
 
     reporters: tuple[Callable[["Solver", events.Event], None], ...] = ()
     """Listeners that are also given the solver. Set on the class, they hear all of rank 0's."""
+    overwrite = False
+    """Whether a snapshot replaces another run's of the same name, without moving that aside."""
 
     def __init__(self, param: pb.SolverParameter, defined_in: Path | None = None) -> None:
-        self.param, self._ranks = param, job()
+        self.param, self._defined_in, self._ranks = param, defined_in, job()
+        """A script may edit it. Training reads `_settings`, which takes only checked edits."""
+        self._settings, self._checked_param = pb.copy_of(param), param.SerializePartialToString()
         with locating(defined_in):
-            for field in COUNTS:
-                check_count(param, field)
-            check_update_settings(param)
+            check_settings(param)
             check_same_settings(param, self._ranks)
-            self._schedule = Schedule(param)
+        self._schedule = Schedule(self._settings)
         if param.random_seed >= 0:
             set_random_seed(param.random_seed)
         if self._ranks.rank:  # Rank 0 draws what a lone process would.
@@ -55,7 +56,7 @@ class Solver:
         """What each of the `weights` files gave the training net."""
         for name in weights_files(param):
             self._load(locate(name, defined_in))
-        self._exchange = Exchange(self._ranks, self.net.parameters, param.clip_gradients >= 0)
+        self._exchange = Exchange(self._ranks, self.net.parameters, self._settings)
         self._exchange.spread_weights()
 
         self.iter = 0
@@ -63,26 +64,29 @@ class Solver:
         self.listeners: list[Callable[[events.Event], None]] = []
         self._on_start: list[Callable[[], object]] = []
         self._on_gradients_ready: list[Callable[[], object]] = []
-        self._updater = Updater(param, self.net.parameters)
+        self._updater = Updater(self._settings, self.net.parameters)
         with locating(defined_in):
             require_for_training(self.net, self.test_nets, self._updater.history)
         prefix, nets = snapshot_prefix(param, defined_in), [self.net, *self.test_nets]
-        self._snapshots = Snapshots(param, prefix, nets, self._schedule, self._updater, self._ranks)
+        self._snapshots = Snapshots(
+            self._settings, prefix, nets, self._schedule, self._updater, self._ranks
+        )
+        self._checkpoint = Checkpoint(self.net, self.test_nets)
         self._losses: deque[float] = deque()
         self._last_display = (0, perf_counter())
-        self._stop_requested = self._snapshot_requested = False
+        self._last_saved, self._longest_iteration = 0, 0.0
+        self._stop_requested = self._snapshot_requested = self._is_updating = False
         self._snapshots_checked = self._batch_checked = self._has_begun = False
 
     @property
     def lr(self) -> float:
         """The learning rate of the next update."""
-        return copy(self._schedule).advance(self.iter)
+        self._take_settings()
+        return self._schedule.rate(self.iter)
 
     def step(self, iterations: int) -> None:
         """Runs that many updates, with the tests and snapshots that fall due."""
-        if not self._snapshots_checked and self.param.snapshot:
-            self._check_snapshots()
-        self._run(iterations)
+        self._run(self.iter + iterations)
         self._stop_requested = False
 
     def apply_update(self) -> None:
@@ -90,9 +94,10 @@ class Solver:
         for parameter, history in zip(self.net.parameters, self._updater.history, strict=False):
             if parameter.blob.shape != history.shape:
                 raise SolverError(f"{parameter.owner}: its {history.shape} blob was reshaped")
+        self._begin()
+        self._take_edits()
         self._exchange.average()
-        self._updater.apply(self._schedule.advance(self.iter), self.iter)
-        self.iter += 1
+        self._update(self._settings.iter_size)
 
     def add_callback(
         self, on_start: Callable[[], object], on_gradients_ready: Callable[[], object]
@@ -107,17 +112,19 @@ class Solver:
 
     def solve(self, resume_file: AnyPath | None = None) -> None:
         """Trains up to `max_iter`, then takes the last snapshot and runs the last test."""
-        p, self._stop_requested = self.param, False
+        p, self._stop_requested = self._settings, False
         if resume_file is not None:
             self.restore(resume_file)
+        self._take_settings()
         if p.snapshot or p.snapshot_after_train:
             self._check_snapshots()
+            self._snapshots.check_unprotected(self.iter, p.max_iter, final=p.snapshot_after_train)
         self._emit(events.Started(self.iter))
         start = self.iter
-        self._run(p.max_iter - self.iter)
+        self._run(None)
         just_saved = self._due(p.snapshot) and self.iter > start
         if p.snapshot_after_train and not just_saved:
-            self.snapshot()
+            self._save()
         if self._due(p.display) and not self._stopping():
             loss = self._exchange.mean(self.net.run_forward())
             self._emit(events.FinalLoss(self.iter, self._smoothed(loss)))
@@ -128,10 +135,11 @@ class Solver:
 
     def test_all(self) -> None:
         """Runs each test net for its `test_iter` batches, from where it last stopped."""
+        self._take_settings()
         for index, net in enumerate(self.test_nets):
             self._emit(events.TestStarted(self.iter, index))
             evaluation = Evaluation(net)
-            for _ in range(self.param.test_iter[index]):
+            for _ in range(self._settings.test_iter[index]):
                 if self._stop_requested:
                     return
                 evaluation.run_batch()
@@ -139,14 +147,16 @@ class Solver:
 
     def snapshot(self) -> tuple[Path, Path]:
         """Writes the weights and the state, and returns their paths."""
-        weights, state = self._snapshots.save(self.iter)
-        self._snapshot_requested = False  # Only now: a job's signal may reach this rank late.
-        self._emit(events.Snapshotted(self.iter, weights, state))
-        return weights, state
+        self._take_edits()
+        self._snapshots.refuse_protected(self.iter)
+        return self._save()
 
     def restore(self, state_file: AnyPath) -> None:
+        self._take_settings()
         state = self._snapshots.restore(fsdecode(state_file))
-        self.iter, self._has_begun = state.iter, True
+        self.iter = self._last_saved = state.iter
+        self._has_begun, self._checkpoint.is_held = True, False
+        self._exchange.watch_weights()
         before, now = 1 + len(state.other_ranks), self._ranks.count
         if before != now and state.HasField("type"):  # Caffe's states do not tell.
             self._emit(events.Regrouped(self.iter, before, now))
@@ -164,63 +174,143 @@ class Solver:
 
     def _check_snapshots(self) -> None:
         self._snapshots.check_spares(self.loaded, after=self.iter)
-        self._snapshots.check_writable()
+        if self._ranks.rank == 0:
+            check_writable(self._snapshots.prefix)
         self._snapshots_checked = True
 
-    def _run(self, iterations: int) -> None:
-        p, end = self.param, self.iter + iterations
+    def _take_settings(self) -> None:
+        """Checks any edits to `param`, and puts them into effect."""
+        if (given := self.param.SerializePartialToString()) == self._checked_param:
+            return
+        edited = check_edits(self._settings, self.param)
+        if "snapshot_prefix" in edited:
+            prefix = snapshot_prefix(self.param, self._defined_in)
+            if self._ranks.rank == 0:
+                check_writable(prefix)
+            self._snapshots.prefix = prefix
+        if any(name.startswith("snapshot") for name in edited):
+            self._snapshots_checked = False
+        for net in self.test_nets if "debug_info" in edited else ():
+            net.debug_info = self.param.debug_info
+        self._losses = deque(self._losses, maxlen=self.param.average_loss)
+        self._settings.CopyFrom(self.param)
+        self._checked_param = given
+
+    def _take_edits(self) -> None:
+        """To the settings and the weights. All the ranks must come here together."""
+        self._take_settings()
+        self._exchange.share_edits()
+
+    def _begin(self) -> None:
+        if not self._has_begun:  # A script may have changed the weights since they were made.
+            self._exchange.spread_weights()
+            self._exchange.watch_weights()
+            self._has_begun = True
+
+    def _run(self, end: int | None) -> None:
+        """Trains up to that iteration or, without one, to `max_iter`, which may yet be edited."""
+        self._checkpoint.is_held = self._is_updating = False
+        try:
+            self._loop(end)
+        except Interrupted as interruption:
+            self._rescue(interruption)
+            self._ranks.await_failure()
+            raise
+        except (Exception, SystemExit) as error:
+            is_lost = self._is_updating or isinstance(error, Diverged)
+            # The other ranks notice only once they have finished their passes.
+            if not is_lost and self._ranks.interrupt(2 * self._longest_iteration):
+                self._rescue(error)
+            raise
+
+    def _loop(self, end: int | None) -> None:
+        p = self._settings
         self._losses = deque(maxlen=p.average_loss)
         self._last_display = (self.iter, perf_counter())
-        if not self._has_begun:  # A script may have changed them since they were made.
-            self._exchange.spread_weights()
-            self._has_begun = True
-        while self.iter < end and not self._stopping():
-            if self._due(p.test_interval) and (self.iter or p.test_initialization):
-                # A run that stops here will test again when it goes on, so undo this test.
-                save_progress(untested := pb.SolverState(), self.test_nets, ALONE)
+        self._begin()
+        self._take_edits()
+        if end is not None:
+            self._snapshots.check_unprotected(self.iter, end, final=False)
+        while self.iter < (p.max_iter if end is None else end) and not self._stopping():
+            if not self._snapshots_checked and p.snapshot:
+                self._check_snapshots()
+            testing = self._due(p.test_interval) and bool(self.iter or p.test_initialization)
+            self._checkpoint.take(testing=testing)
+            if testing:
                 self.test_all()
-                if self._stopping():
-                    restore_progress(untested, self.test_nets, rank=0)
+                if self._stopping():  # The run will test again when it goes on.
+                    self._checkpoint.undo_tests()
                     break
             self._iterate()
+            self._take_edits()
             if self._due(p.snapshot) or self._ranks.any(self._snapshot_requested):
-                self.snapshot()
+                self._save()
+
+    def _rescue(self, error: BaseException) -> None:
+        """Goes back to the end of the last good iteration, and saves that if it is not saved."""
+        p = self._settings
+        try:
+            if self._checkpoint.is_held:
+                self._checkpoint.undo()
+            wanted = p.snapshot > 0 or p.snapshot_after_train
+            if self._ranks.any(wanted and self.iter != self._last_saved):
+                error.add_note(f"The run up to iteration {self.iter} is in {self._save()[1]}")
+        except CaffeError as failure:  # The first error is the one to raise.
+            self._emit(events.Unsaved(self.iter, str(failure)))
+
+    def _save(self) -> tuple[Path, Path]:
+        self._last_saved = self.iter  # If this fails, a rescue would fail in the same way.
+        news, saved = self._snapshots.save(self.iter, overwrite=self.overwrite)
+        self._snapshot_requested = False  # Only now: a job's signal may reach this rank late.
+        for event in (*news, saved):
+            self._emit(event)
+        return saved.weights, saved.state
 
     def _stopping(self) -> bool:
         return self._ranks.any(self._stop_requested)
 
     def _iterate(self) -> None:
-        self.net.debug_info = self.param.debug_info and self._due(self.param.display)
+        p, start = self._settings, perf_counter()
         self.net.clear_param_diffs()
         for callback in self._on_start:
             callback()
-        loss = 0.0
-        for _ in range(self.param.iter_size):
-            loss += self.net.run_forward() / self.param.iter_size
+        self._take_edits()
+        self.net.debug_info = p.debug_info and self._due(p.display)
+        loss, passes = 0.0, p.iter_size
+        for _ in range(passes):
+            loss += self.net.run_forward() / passes
             self.net.run_backward()
-        if not isfinite(loss):
-            raise SolverError(
-                f"the loss is {loss} at iteration {self.iter}; "
-                "check the data, or try a lower base_lr or clip_gradients"
-            )
+            if not isfinite(loss):
+                raise bad_loss(loss, self.iter, self.net)
         if not self._batch_checked:
             self._batch_checked = True
             if have_same_batch(self.net, self._ranks):
                 self._emit(events.SameBatch(self.iter))
         loss = self._exchange.average(loss)
+        if self._on_gradients_ready:
+            self._exchange.watch_gradients()
         for callback in self._on_gradients_ready:
             callback()
-        loss, rate = self._smoothed(loss), self._schedule.advance(self.iter)
-        if self._due(self.param.display):
+        loss, rate = self._smoothed(loss), self.lr
+        if self._due(p.display):
             (since, then), now = self._last_display, perf_counter()
             self._last_display = (self.iter, now)
             outputs = read_outputs(self.net)
             self._emit(
                 events.Displayed(self.iter, loss, outputs, rate, self.iter - since, now - then)
             )
-        self._updater.apply(rate, self.iter)
-        self.iter += 1
+        self._take_edits()  # After this, every rank knows that all the others will update too.
+        self._update(passes)
+        self._longest_iteration = max(self._longest_iteration, perf_counter() - start)
         self._emit(events.Stepped(self.iter, loss))
+
+    def _update(self, passes: int) -> None:
+        rate = self._schedule.rate(self.iter)
+        self._is_updating, self._checkpoint.is_held = True, False
+        self._updater.apply(rate, self.iter, passes)
+        self._exchange.watch_weights()
+        self.iter += 1
+        self._is_updating = False
 
     def _load(self, weights: Path) -> None:
         self.loaded[weights] = report = self.net.copy_from(weights)
@@ -243,13 +333,3 @@ class Solver:
 
     def __repr__(self) -> str:
         return f"<Solver {self.param.type} on {self.net.name!r}, at iteration {self.iter}>"
-
-
-def check_count(p: pb.SolverParameter, field: str) -> None:
-    if getattr(p, field) < 1:
-        raise SolverError(f"{field} must be at least 1, not {getattr(p, field)}")
-
-
-def weights_files(p: pb.SolverParameter) -> list[str]:
-    """Each entry of `weights` may be a comma-separated list."""
-    return list(filter(None, map(str.strip, ",".join(p.weights).split(","))))

@@ -88,13 +88,17 @@ class Updater:
         self.unit_velocity = 0.0
         """SGD's velocity under a constant unit gradient, at lr_mult 1."""
 
-    def apply(self, rate: float, iteration: int) -> None:
+    def apply(self, rate: float, iteration: int, passes: int) -> None:
+        """The gradients are the sum of that many passes."""
         if self.settings.freeze_zeros:
             self._frozen.mask_gradients()
-        ops, common = backends.current(), self._common_step(rate, iteration)
+        else:
+            self._frozen.release()
+        ops, common = backends.current(), self._common_step(rate, iteration, passes)
         with np.errstate(all="ignore"):
             for parameter, slots in zip(self.parameters, self._slots, strict=True):
                 self._apply_to(parameter, slots, ops, common)
+        self._frozen.note_update()
 
     def _apply_to(
         self, parameter: Parameter, slots: list[Blob], ops: Backend, common: UpdateStep
@@ -120,7 +124,7 @@ class Updater:
         for blob in self.history:
             encode_array(state.history.add(), blob.values.read_on_host())
         state.type, state.unit_velocity = self.settings.type, self.unit_velocity
-        state.free_weights.extend(self._frozen.save())
+        state.free_weights.extend(self._frozen.save() if self.settings.freeze_zeros else [])
 
     def restore(self, state: pb.SolverState, history: Sequence[Array]) -> None:
         for blob, values in zip(self.history, history, strict=True):
@@ -130,7 +134,7 @@ class Updater:
         if is_proximal(self.settings) and not state.HasField("unit_velocity"):  # Caffe wrote it.
             schedule = Schedule(self.settings)
             for iteration in range(state.iter):
-                self._advance_unit_velocity(schedule.advance(iteration))
+                self._advance_unit_velocity(schedule.rate(iteration))
 
     def _advance_unit_velocity(self, rate: float) -> float:
         """Returns the step that goes with it."""
@@ -141,13 +145,13 @@ class Updater:
             return float((1 + momentum) * self.unit_velocity - carried)
         return float(self.unit_velocity)
 
-    def _common_step(self, rate: float, iteration: int) -> UpdateStep:
+    def _common_step(self, rate: float, iteration: int, passes: int) -> UpdateStep:
         p, is_adam = self.settings, self.settings.type == "Adam"
         return UpdateStep(
             rule=p.type,
             l1=p.regularization_type == "L1",
             proximal=is_proximal(p),
-            grad_scale=self._clip_factor() / p.iter_size,
+            grad_scale=self._clip_factor() / passes,
             rate=rate,
             decay=p.weight_decay,
             momentum=p.momentum,

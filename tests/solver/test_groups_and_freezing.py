@@ -5,7 +5,7 @@ import pytest
 
 from pycaffe_lite.solver import groups
 from tests.parity.cases.solvers import NET, RULES, settings
-from tests.support import assert_close, dense, inputs, layer, make_solver, write_digits
+from tests.support import assert_close, dense, inputs, layer, make_solver, weights_of, write_digits
 
 
 def test_the_group_step_meets_its_optimality_conditions():
@@ -77,12 +77,15 @@ def test_resuming_keeps_the_masks_though_more_weights_are_zero_by_then(rule, sna
     solver = make_solver(NET, f"{text} snapshot_format: {snapshot_format}")
     weight = solver.net.params["a"][0]
     weight.data[0, 0] = 0
-    solver.step(5)
-    weight.data[1, 0] = 0
+    weight.data[1] *= 1e-3
+    solver.param.weight_decay = 0.1  # It takes those to zero, for a while.
+    solver.step(1)
+    solver.param.weight_decay = 0.001
+    was_zero = weight.data == 0
     _, state = solver.snapshot()
     solver.step(10)
     solver.net.save("unbroken")
-    assert weight.data[1, 0].any() and not weight.data[0, 0].any()
+    assert weight.data[was_zero].any() and not weight.data[0, 0].any()
     (resumed := make_solver(NET, text)).restore(state)
     resumed.step(10)
     resumed.net.save("resumed")
@@ -101,3 +104,84 @@ def test_a_forks_batch_norm_has_a_free_shift_and_a_unit_for_each_channel():
     solver.step(1)
     # The step is a tenth of the target, and each element then shrinks by 0.1 on its own.
     assert solver.net.params["y"][1].data.ravel().tolist() == [pytest.approx(0.4), 0]
+
+
+FREEZING = settings("SGD", "L2", "fixed") + "freeze_zeros: true "
+
+
+def test_a_layer_that_starts_as_all_zeros_learns_as_it_would_without_freezing(backend):
+    write_digits()
+    found = []
+    for text in (FREEZING, FREEZING.replace("true", "false")):
+        (solver := make_solver(NET, text)).net.params["c"][0].data[...] = 0
+        solver.step(3)
+        found.append(weights_of(solver.net))
+    np.testing.assert_equal(*found)
+    assert found[0][2].all()
+
+
+def prune(solver):
+    solver.net.params["a"][0].data[0] = 0
+
+
+def prune_a_copy(solver):
+    (copy := make_solver(NET, FREEZING)).net.params["a"][0].data[0] = 0
+    return copy.net
+
+
+def load_pruned(solver):
+    prune_a_copy(solver).save("pruned")
+    solver.net.copy_from("pruned")
+
+
+PRUNERS = {
+    "writing": prune,
+    "loading": load_pruned,
+    "sharing": lambda solver: solver.net.share_with(prune_a_copy(solver)),
+    "on start": lambda solver: solver.add_callback(lambda: solver.iter == 2 and prune(solver), int),
+    "late": lambda solver: solver.add_callback(int, lambda: solver.iter == 2 and prune(solver)),
+}
+
+
+@pytest.mark.parametrize("way", PRUNERS)
+def test_zeros_that_python_writes_later_stay(way, backend):
+    write_digits()
+    (solver := make_solver(NET, FREEZING)).step(2)
+    PRUNERS[way](solver)
+    solver.step(3)
+    weights = solver.net.params["a"][0].data
+    assert not weights[0].any() and weights[1].all()
+
+
+def test_also_through_an_array_that_it_took_before_and_across_a_snapshot():
+    write_digits()
+    weights = (solver := make_solver(NET, FREEZING)).net.params["a"][0].data
+    solver.step(2)
+    weights[0] = 0
+    (resumed := make_solver(NET, FREEZING)).restore(solver.snapshot()[1])
+    for each in (solver, resumed):
+        each.step(3)
+        assert not each.net.params["a"][0].data[0].any()
+
+
+def test_a_frozen_weight_that_python_sets_trains_again():
+    write_digits()
+    prune(solver := make_solver(NET, FREEZING.replace("weight_decay: 0.01", "")))
+    solver.step(2)
+    (weights := solver.net.params["a"][0].data)[0, 0] = 0.5
+    solver.step(2)
+    assert (weights[0, 0] != 0.5).all() and not weights[0, 1].any()
+
+
+def test_looking_at_the_weights_freezes_none_of_the_penaltys_zeros(backend):
+    write_digits()
+    text = settings("SGD", "L1", "fixed") + "regularization_mode: PROXIMAL freeze_zeros: true"
+    unwatched, watched, seen = make_solver(NET, text), make_solver(NET, text), []
+    for solver in (unwatched, watched):
+        solver.net.params["a"][0].values.update()[...] *= 1e-3
+    unwatched.step(8)
+    for _ in range(8):
+        watched.step(1)
+        seen.append(weights_of(watched.net)[0])
+    assert any(seen[-1][earlier == 0].any() for earlier in seen)
+    np.testing.assert_equal(weights_of(watched.net), weights_of(unwatched.net))

@@ -1,0 +1,65 @@
+"""Keeping the snapshots that another run left under our names."""
+
+import filecmp
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, suppress
+from itertools import count
+from pathlib import Path
+
+from pycaffe_lite.files import move, reporting
+
+
+class EarlierRuns:
+    def __init__(self) -> None:
+        self.moved: list[Path] = []
+        """Where files have gone, until the caller empties this."""
+        self._own: set[tuple[int, ...]] = set()
+        self._folders: dict[str, Path] = {}
+
+    def claim(self, files: Iterable[Path]) -> None:
+        """This run has just written them, so it may write them again."""
+        self._own = set(map(_identity, files))
+
+    def begin_anew(self) -> None:
+        """After going back to a state, what was written since is another run's."""
+        self._own, self._folders = set(), {}
+
+    def make_room(self, drafts: Mapping[Path, Path], prefix: str) -> None:
+        """Moves a pair into a new folder, unless the drafts for its names would lose nothing.
+
+        The files keep their names, by which the state finds its weights.
+        """
+        present = [file for file in drafts if file.is_file()]
+        with reporting("move aside the earlier snapshots at", prefix):
+            if all(
+                _identity(file) in self._own or filecmp.cmp(file, drafts[file], shallow=False)
+                for file in present
+            ):
+                return
+            folder = self._folders.get(prefix)
+            if not (folder and folder.is_dir()) or any((folder / f.name).exists() for f in drafts):
+                folder = self._folders[prefix] = _new_folder(prefix)
+            with ExitStack() as undoing:  # Both go, or neither.
+                undoing.callback(_remove_if_empty, folder)
+                for file in present:
+                    move(source := Path(os.path.realpath(file)), folder / file.name)
+                    undoing.callback(move, folder / file.name, source)
+                undoing.pop_all()
+        self.moved += [folder / file.name for file in present]
+
+
+def _identity(file: Path) -> tuple[int, ...]:
+    status = file.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _new_folder(prefix: str) -> Path:
+    names = (Path(f"{prefix}_earlier_{number}") for number in count(1))
+    (folder := next(name for name in names if not os.path.lexists(name))).mkdir()
+    return folder
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()

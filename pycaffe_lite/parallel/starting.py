@@ -10,6 +10,7 @@ from importlib.util import find_spec
 
 from pycaffe_lite.errors import DeviceError
 from pycaffe_lite.parallel.launchers import OUR_COUNT
+from pycaffe_lite.parallel.orders import ORDERS_FOLDER
 
 
 def find_mpiexec() -> str:
@@ -22,16 +23,21 @@ def find_mpiexec() -> str:
     return mpiexec
 
 
-def start_ranks(count: int, words: Sequence[str]) -> subprocess.Popen[bytes]:
+def start_ranks(count: int, words: Sequence[str], orders: str) -> subprocess.Popen[bytes]:
     """Runs `pycaffe-lite WORDS` on each, with their log in the result's `stderr`.
 
-    They are out of the terminal's reach, since mpiexec would not survive its SIGHUP.
+    They are out of the terminal's reach, since mpiexec would not survive its signals, and take
+    their orders from that folder instead.
     """
-    placement = ["-host", f"localhost:{count}", "-n", str(count)]
+    # Windows' launchers spell hosts in ways of their own, and stay on this machine without any.
+    host = [] if os.name == "nt" else ["-host", f"localhost:{count}"]
+    placement = [*host, "-n", str(count)]
+    path = os.pathsep.join([*sys.path, *filter(None, [os.environ.get("PYTHONPATH")])])
     return subprocess.Popen(
         [find_mpiexec(), *placement, sys.executable, "-P", "-m", "pycaffe_lite", *words],
         stdin=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
-        env={**os.environ, OUR_COUNT: str(count), "PYTHONPATH": os.pathsep.join(sys.path)},
+        env={**os.environ, OUR_COUNT: str(count), ORDERS_FOLDER: orders, "PYTHONPATH": path},
         start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # The same, on Windows.
     )

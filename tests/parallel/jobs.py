@@ -24,7 +24,7 @@ def mpiexec(count, *command):
 @contextmanager
 def started(command, **variables):
     """Modules in the working folder can be imported. Its `stdout` has all that it prints."""
-    path = os.pathsep.join([str(Path.cwd()), str(ROOT)])
+    path = os.pathsep.join(filter(None, [str(Path.cwd()), str(ROOT), os.getenv("PYTHONPATH")]))
     limits = {"OPENBLAS_NUM_THREADS": "1", "MPIEXEC_TIMEOUT": str(HUNG)}
     with subprocess.Popen(
         command,

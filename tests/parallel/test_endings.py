@@ -2,7 +2,9 @@
 
 import os
 import re
+import shutil
 import signal
+import subprocess
 import sys
 from pathlib import Path
 from time import sleep
@@ -10,6 +12,7 @@ from time import sleep
 import pytest
 
 import pycaffe_lite as caffe
+from pycaffe_lite.parallel.starting import start_ranks
 from tests.parallel.jobs import HUNG, TRAIN, calling, mpiexec, run, started
 from tests.support import data, dense, layer, write, write_digits
 
@@ -27,9 +30,10 @@ class Mishap(caffe.Layer):
             scores, labels = (blob.data for blob in bottom)
             {}
 """
+SCORES, DROPOUT = dense("data", "scores", 3), layer("Dropout", "scores", "scores")
 NET = (
     data()
-    + dense("data", "scores", 3)
+    + SCORES
     + layer(
         "Python",
         "scores label",
@@ -75,6 +79,34 @@ def test_a_rank_that_fails_ends_the_job_and_leaves_its_snapshot_whole(mishap, me
     monkeypatch.syspath_prepend(Path.cwd())
     (solver := caffe.get_solver("solver")).restore("a_iter_4.solverstate")
     assert solver.iter == 4
+
+
+def test_the_last_good_iteration_is_saved_as_an_unbroken_job_saves_it():
+    """The other rank has made both its passes by then, and this one has made one."""
+    found, mishap = [], "labels[0] = 3"
+    for plan in (mishap, "pass"):
+        prepare("iter_size: 2 random_seed: 1", pass_8=plan)
+        write("net", NET.replace(SCORES, SCORES + layer("BatchNorm", "scores", "scores") + DROPOUT))
+        if plan == "pass":
+            write("solver", Path("solver").read_text().replace("100000000", "3"))
+        status, log = run(mpiexec(2, *TRAIN))
+        assert (status != 0, log.count("error:")) == (plan == mishap, plan == mishap), log
+        found.append({path.name: path.read_bytes() for path in Path().glob("a_*")})
+        assert snapshots() == [3]
+        for path in Path().glob("a_*"):
+            path.unlink()
+        shutil.rmtree("digits")
+    assert found[0] == found[1]
+
+
+def test_a_ranks_error_is_told_though_that_snapshot_fails_too():
+    blocking = "os.rmdir('run'); open('run', 'w').close()"
+    prepare(pass_3=f"{blocking}; labels[0] = 3")
+    write("solver", SOLVER.replace('"a"', '"run/a"'))
+    status, log = run(mpiexec(2, *TRAIN))
+    assert status == 1
+    assert "Iteration 2 could not be saved: cannot write snapshots in run" in log
+    assert re.findall("error: rank 1: layer 'loss'|error:", log) == ["error: rank 1: layer 'loss'"]
 
 
 def test_a_mistake_that_all_ranks_meet_is_told_once():
@@ -164,6 +196,20 @@ def test_signals_to_the_launcher_steer_the_job():
         steer(process, signal.SIGUSR1, signal.SIGTERM)
 
 
+def test_ctrl_c_saves_the_run_though_it_has_ended_tee_and_a_pipes_worth_of_log_has_followed():
+    flood = "print('x' * 2**19, flush=True); open('flooded', 'w').close()"
+    prepare("display: 1", pass_1=f"exec('while not os.path.exists(\\'go\\'): pass'); {flood}")
+    with started(mpiexec(2, *TRAIN)) as process:
+        next(line for line in process.stdout if "Learning Rate Policy" in line)
+        process.stdout.close()
+        Path("go").touch()
+        while not Path("flooded").exists() and process.poll() is None:
+            sleep(0.01)
+        process.send_signal(signal.SIGINT)
+        process.wait(HUNG)
+    assert len(snapshots()) == 1
+
+
 CUPY = """
 import sys
 from pathlib import Path
@@ -182,13 +228,28 @@ cuda = xp.cuda = SimpleNamespace(runtime=SimpleNamespace(getDeviceCount=lambda: 
 """
 
 
-def test_several_gpus_get_a_rank_each_which_signals_reach():
+AS_ON_WINDOWS = """
+import sys
+from pycaffe_lite.cli.main import main
+from tests import windows
+windows.pretend_signals()
+sys.exit(main())
+"""
+
+
+def test_several_gpus_get_a_rank_each_which_even_windows_signals_reach():
     prepare("display: 1000", pass_1="pass")
     write("cupy.py", CUPY)
-    with started([*TRAIN, "--gpu=all"]) as process:
-        log = steer(process, signal.SIGHUP, signal.SIGINT)
+    with started([sys.executable, "-c", AS_ON_WINDOWS, *TRAIN[3:], "--gpu=all"]) as process:
+        log = steer(process, signal.SIGQUIT, signal.SIGINT)
     assert "Training on 2 ranks" in log
     assert sorted(map(str, Path().glob("rank*"))) == ["rank 0 on GPU 0", "rank 1 on GPU 1"]
+
+
+def test_the_ranks_keep_the_users_module_path(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", "mine")
+    monkeypatch.setattr(subprocess, "Popen", lambda command, env, **options: env)
+    assert start_ranks(2, [], "")["PYTHONPATH"].split(os.pathsep) == [*sys.path, "mine"]
 
 
 def test_a_rank_without_mpi4py_ends_the_job():

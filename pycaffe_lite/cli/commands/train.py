@@ -1,17 +1,22 @@
 """Train a net as a solver file says."""
 
+import os
 import signal
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from pycaffe_lite.backends.threads import get_num_threads
-from pycaffe_lite.cli import options
+from pycaffe_lite.cli import gflags, options
 from pycaffe_lite.cli.progress import progress_bar
 from pycaffe_lite.core.ranks import job
 from pycaffe_lite.files import locate
 from pycaffe_lite.logs import log, log_event, log_net, log_reading, write_line
+from pycaffe_lite.parallel.orders import ORDERS_FOLDER, following_orders, give_order
+from pycaffe_lite.parallel.pipes import stand_by_launchers_pipes
 from pycaffe_lite.parallel.starting import start_ranks
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.text import read_solver
@@ -28,6 +33,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="FILES",
         help="start from these .caffemodel files, comma-separated",
     )
+    gflags.add_switch(
+        parser, "overwrite", "replace an earlier run's snapshots, without moving them aside"
+    )
     options.add_state_arguments(parser)
     options.add_device_arguments(parser)
     for name, default in (("SIGINT", "stop"), ("SIGHUP", "snapshot")):
@@ -40,28 +48,31 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    # mpiexec dies of SIGHUP, but passes SIGUSR1 on.
-    effects = {"SIGINT": args.sigint_effect, "SIGHUP": args.sighup_effect}
-    effects |= {"SIGTERM": "stop", "SIGUSR1": "snapshot"}
+    # mpiexec dies of SIGHUP, but passes SIGUSR1 on. Windows has neither, and Ctrl-Break instead.
+    effects = {"SIGINT": args.sigint_effect, "SIGTERM": "stop", "SIGUSR1": "snapshot"}
+    effects |= dict.fromkeys(("SIGHUP", "SIGBREAK"), args.sighup_effect)
     if args.gpu and job().count == 1 and len(gpus := options.gpu_ids(args.gpu)) > 1:
         _run_ranks(len(gpus), args.command_line, effects)
         return
-    solver = _prepare(args)
-    actions = {"stop": solver.request_stop, "snapshot": solver.request_snapshot}
-    with _steering(effects, actions), progress_bar(solver):
-        solver.solve()
+    if job().local_rank == 0:
+        # A command that has started the ranks reads their stderr, and they should end with it.
+        stand_by_launchers_pipes([1] if ORDERS_FOLDER in os.environ else [1, 2])
+    # Until training starts, there is nothing to save.
+    actions: dict[str, Callable[[], None]] = {"stop": partial(signal.raise_signal, signal.SIGTERM)}
+    with following_orders(actions):
+        solver = _prepare(args)
+        actions |= {"stop": solver.request_stop, "snapshot": solver.request_snapshot}
+        with _steering(effects, actions), progress_bar(solver):
+            solver.solve()
 
 
 def _run_ranks(count: int, command_line: list[str], effects: dict[str, str]) -> None:
     """Stands in for the ranks: signals go to them, and their log and status come back."""
-    with start_ranks(count, command_line) as launcher:
-        actions = {
-            "stop": launcher.terminate,
-            "snapshot": lambda: launcher.send_signal(signal.SIGUSR1),
-        }
-        with _steering(effects, actions):
+    with TemporaryDirectory() as orders:
+        actions = {name: partial(give_order, orders, name) for name in ("stop", "snapshot")}
+        with _steering(effects, actions), start_ranks(count, command_line, orders) as launcher:
             for line in launcher.stderr or ():
-                write_line(line.decode(errors="replace").rstrip("\n"))
+                write_line(line.decode(errors="replace").rstrip("\r\n"))
             if status := launcher.wait():
                 raise SystemExit(status if status > 0 else 1)
 
@@ -78,7 +89,7 @@ def _prepare(args: Namespace) -> Solver:
         log(f"Training on {count} ranks; threads on this one: {get_num_threads()}")
 
     solver = Solver(settings, Path(args.solver))
-    solver.reporters = (log_event,)
+    solver.reporters, solver.overwrite = (log_event,), args.overwrite
     log_net(solver.net)
     for path, report in solver.loaded.items():
         log(f"Finetuning from {path}")
@@ -99,12 +110,13 @@ def _prepare(args: Namespace) -> Solver:
 
 @contextmanager
 def _steering(effects: dict[str, str], actions: Mapping[str, Callable[[], None]]) -> Iterator[None]:
+    by_number = {getattr(signal, name): effects[name] for name in effects if hasattr(signal, name)}
+
     def steer(number: int, _: object) -> None:
-        if action := actions.get(effects[signal.Signals(number).name]):
+        if action := actions.get(by_number[number]):
             action()
 
-    numbers = [getattr(signal, name) for name in effects if hasattr(signal, name)]
-    previous = {number: signal.signal(number, steer) for number in numbers}
+    previous = {number: signal.signal(number, steer) for number in by_number}
     try:
         yield
     finally:

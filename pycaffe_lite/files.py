@@ -1,6 +1,7 @@
 """Finding, reading and writing files. What we write appears whole or not at all."""
 
 import os
+import re
 import secrets
 import shutil
 import time
@@ -33,6 +34,8 @@ def locate(name: StrPath, named_in: Path | None) -> Path:
     """Finds a path from a prototxt: in the working folder, then beside the file that names it."""
     if not os.fspath(name):
         raise FileError("a path is empty")
+    if "\ufffd" in os.fspath(name):
+        name = os.fsdecode(as_bytes(os.fspath(name)))
     places = [Path(name)] if named_in is None else [Path(name), named_in.parent / name]
     with reporting("find", name):
         for place in places:
@@ -59,6 +62,18 @@ def read_bytes(path: StrPath, limit: int = MAX_FILE_BYTES) -> bytes:
             raise FileError(f"{path} has {size:,} bytes; the limit for such a file is {limit:,}")
         require_memory(size, f"reading {path}", FileError)
         return file.read() if size else read_stream(file, limit, path)
+
+
+def as_text(content: bytes) -> str:
+    """Caffe's strings are any bytes. One that is not UTF-8 becomes U+FFFD and two hex digits."""
+    text = content.decode(errors="surrogateescape")
+    return re.sub("[\udc80-\udcff]", lambda byte: f"\ufffd{ord(byte[0]) % 256:02x}", text)
+
+
+def as_bytes(text: str) -> bytes:
+    """The reverse of `as_text`."""
+    text = re.sub("\ufffd([89a-f][0-9a-f])", lambda byte: chr(0xDC00 + int(byte[1], 16)), text)
+    return text.encode(errors="surrogateescape")
 
 
 def read_stream(stream: BufferedIOBase, limit: int, origin: StrPath) -> bytes:

@@ -47,7 +47,8 @@ def refuse_blank_weights(net: Net, source: Net) -> None:
     gaps = (name for name in source.loading_gaps.names() if name in layers)
     if skipped := [f"'{name}'" for name in gaps if not _may_be_set_by_hand(layers[name])]:
         raise ExportError(f"the weights files had nothing for {', '.join(skipped)}")
-    if blank := [str(layer) for layer in layers.values() if _is_blank(layer)]:
+    unloaded = (x for name, x in layers.items() if not source.loading_gaps.was_loaded(name))
+    if blank := [str(layer) for layer in unloaded if _is_blank(layer)]:
         raise ExportError(f"the weights of {', '.join(blank)} are all 0: load or train them first")
 
 

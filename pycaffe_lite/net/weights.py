@@ -37,6 +37,9 @@ class LoadingGaps:
         for name, layer in self._never_loaded.items():
             self._checksums.setdefault(name, _checksums(layer))
 
+    def was_loaded(self, name: str) -> bool:
+        return name not in self._never_loaded
+
     def names(self) -> list[str]:
         noted = (layer for name, layer in self._never_loaded.items() if name in self._checksums)
         return [layer.name for layer in noted if self._checksums[layer.name] == _checksums(layer)]

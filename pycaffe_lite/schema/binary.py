@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError, EncodeError
 from numpy.typing import NDArray
 
 from pycaffe_lite.errors import FileError, locating
-from pycaffe_lite.files import MAX_FILE_BYTES, StrPath, read_bytes, reporting, staged
+from pycaffe_lite.files import MAX_FILE_BYTES, StrPath, as_text, read_bytes, reporting, staged
 from pycaffe_lite.limits import check_shape, require_memory
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema import seal
@@ -114,6 +114,7 @@ def read_weights(path: StrPath) -> StoredWeights:
     net = read_message(path, pb.StoredNet(), "caffemodel")
     weights: StoredWeights = {}
     for layer in [*net.layer, *(old.layer if old.HasField("layer") else old for old in net.layers)]:
-        arrays = (decode_array(blob, f"{path}: layer '{layer.name}'") for blob in layer.blobs)
-        weights[layer.name] = dict(enumerate(arrays)) or weights.get(layer.name, {})
+        name = as_text(layer.name) if isinstance(layer.name, bytes) else layer.name
+        arrays = (decode_array(blob, f"{path}: layer '{name}'") for blob in layer.blobs)
+        weights[name] = dict(enumerate(arrays)) or weights.get(name, {})
     return weights

@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from pycaffe_lite.errors import FileError, locating
-from pycaffe_lite.files import StrPath, reporting, write_bytes
+from pycaffe_lite.files import StrPath, as_text, reporting, write_bytes
 from pycaffe_lite.limits import MAX_NESTING
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.binary import (
@@ -112,6 +112,7 @@ def _members(group: Any) -> dict[str, Any]:
     members = {}
 
     def add(key: str, member: Any) -> None:
+        key = os.fsdecode(key)  # h5py gives bytes for a name that is not UTF-8.
         if key.count("/") >= MAX_NESTING:
             raise FileError(f"its groups are nested more than {MAX_NESTING} deep")
         members[key] = member
@@ -122,7 +123,7 @@ def _members(group: Any) -> dict[str, Any]:
 
 
 def _layer_name(group: Any, key: str) -> str:
-    return os.fsdecode(group.attrs.get("name", key))
+    return as_text(os.fsencode(group.attrs.get("name", key)))
 
 
 def _numbered_arrays(group: Any) -> dict[int, StoredArray]:

@@ -2,6 +2,8 @@
 
 import re
 
+from pycaffe_lite.files import as_text
+
 _STRING = r"""(?:"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')"""
 _UNCLOSED = r"""["'].*"""
 _COMMENTS = re.compile(rf"({_STRING}|{_UNCLOSED})|#.*")
@@ -24,18 +26,6 @@ def respelled(text: str) -> str:
     if text.count("\r") - text.count("\r\n") > text.count("\n"):
         text = re.sub(r"\r\n?", "\n", text)
     return _VALUES.sub(_value, _COMMENTS.sub(r"\1", text))
-
-
-def as_text(content: bytes) -> str:
-    """Caffe's strings are any bytes. One that is not UTF-8 becomes U+FFFD and two hex digits."""
-    text = content.decode(errors="surrogateescape")
-    return re.sub("[\udc80-\udcff]", lambda byte: f"\ufffd{ord(byte[0]) % 256:02x}", text)
-
-
-def as_bytes(text: str) -> bytes:
-    """The reverse of `as_text`."""
-    text = re.sub("\ufffd([89a-f][0-9a-f])", lambda byte: chr(0xDC00 + int(byte[1], 16)), text)
-    return text.encode(errors="surrogateescape")
 
 
 def _value(found: re.Match[str]) -> str:

@@ -6,9 +6,9 @@ from typing import Any
 from google.protobuf import text_format
 
 from pycaffe_lite.errors import FileError, suggestion
-from pycaffe_lite.files import StrPath, read_text, write_bytes
+from pycaffe_lite.files import StrPath, as_bytes, read_text, write_bytes
 from pycaffe_lite.schema import messages as pb
-from pycaffe_lite.schema.spelling import as_bytes, respelled
+from pycaffe_lite.schema.spelling import respelled
 from pycaffe_lite.schema.upgrade import upgrade_net, upgrade_solver
 
 MAX_PROTOTXT_BYTES = 64 * 2**20

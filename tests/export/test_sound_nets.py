@@ -75,6 +75,12 @@ def test_a_branch_that_pruning_has_emptied():
     assert_exports_right(net)
 
 
+def test_zeros_that_a_file_gave():
+    unfilled = layer("Convolution", "x", "b", "convolution_param { num_output: 2 kernel_size: 3 }")
+    make_net(text := BODY + unfilled + layer("Eltwise", "a b", "y")).save("weights")
+    assert_exports_right(make_net(text, caffe.TEST, weights="weights"))
+
+
 CUBE = """
 import caffe
 from pycaffe_lite.export import lowers

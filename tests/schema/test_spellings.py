@@ -1,16 +1,19 @@
 """Prototxts that real Caffe loads, however oddly they are spelled."""
 
+import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import pycaffe_lite as caffe
 from pycaffe_lite.checking.parsing import Prototxt
 from pycaffe_lite.cli.main import main
+from pycaffe_lite.data.mean import write_mean
 from pycaffe_lite.errors import FileError
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.text import read_net
-from tests.support import write
+from tests.support import assert_close, data, dense, write, write_digits
 
 SETTINGS = [
     b"loss_weight: [- 1, - # Comment.\n 2.5e-01, -\tinf, 1e-001, 1.01, 1.f, .5]",
@@ -70,3 +73,16 @@ def test_sizes_that_no_input_takes(text, real_caffe):
 def test_sizes_that_outlived_their_input(sizes, real_caffe):
     write("net", f'{sizes} layer {{ type: "Input" top: "x" input_param {{ shape {{ dim: 2 }} }} }}')
     assert read_net("net").layer == by_caffe(real_caffe, "net").layer
+
+
+@pytest.mark.parametrize("save", ["save", "save_hdf5"])
+def test_weights_and_paths_in_another_encoding(save, real_caffe):
+    write_digits()
+    write_mean(os.fsdecode("données".encode("latin-1")), np.ones((2, 7, 6), np.float32))
+    text = data(transform='mean_file: "données"') + dense("data", "y", 2, name="entrée")
+    Path("net").write_bytes(text.encode("latin-1"))
+    script = f"import caffe, numpy; net = caffe.Net('net', 1); net.{save}('weights')"
+    script += "; net._forward(0, 1); numpy.save('y', net.blobs['y'].data)"
+    assert real_caffe.attempt("python", "-c", script, GLOG_minloglevel="3").returncode == 0
+    net = caffe.Net("net", caffe.TEST, weights="weights")
+    assert_close(net.forward()["y"], np.load("y.npy"), 1e-5)

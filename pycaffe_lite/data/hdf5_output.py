@@ -19,7 +19,7 @@ import numpy as np
 from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.data.hdf5 import reading, refuse_overwriting_sources
 from pycaffe_lite.errors import FileError
-from pycaffe_lite.files import reporting, staged
+from pycaffe_lite.files import refuse_protected, reporting, staged
 
 _PAGE_BYTES = 4096
 _BLOCK_BYTES = 2**24
@@ -45,6 +45,7 @@ class GrowingFile:
     def _append_in_place(self, arrays: Mapping[str, Array], end: int) -> bool:
         if (layout := self._layout) is None:
             return False
+        refuse_protected(self.path)
         with reporting("write", self.path), self.path.open("r+b") as file:
             if os.fstat(file.fileno()).st_ino != self._inode:
                 raise FileError(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from os import fsencode
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ class Lmdb:
         self._path = path
         with _library(f"cannot open the database {path}") as self._lmdb:
             opening = partial(
-                self._lmdb.open, str(path), readonly=True, max_dbs=_MOST_SUB_DATABASES
+                self._lmdb.open, fsencode(path), readonly=True, max_dbs=_MOST_SUB_DATABASES
             )
             try:
                 # Under the lock, a writer leaves alone the pages that are being read.
@@ -123,7 +124,7 @@ class Lmdb:
         # Caffe reads only the 0.9 file format.
         with (
             _library(f"cannot write {path}") as lmdb,
-            lmdb.open(str(draft), _FIRST_MAP_SIZE, sync=False, lib_version=0) as environment,
+            lmdb.open(fsencode(draft), _FIRST_MAP_SIZE, sync=False, lib_version=0) as environment,
         ):
             yield partial(_commit, environment)
             environment.sync(True)

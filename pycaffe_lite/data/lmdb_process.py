@@ -45,11 +45,12 @@ class LmdbProcess:
         return answer
 
     def _start(self) -> None:
+        folders = filter(None, [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")])
         self._child = subprocess.Popen(
             [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()", self._path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**os.environ, "PYTHONPATH": str(Path(__file__).parents[2])},
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(folders)},
             start_new_session=True,  # Ctrl-C is for the parent to act on.
         )
         weakref.finalize(self, _stop, self._child, os.getpid())

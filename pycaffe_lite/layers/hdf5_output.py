@@ -18,6 +18,7 @@ class Hdf5Output(Layer):
     """
 
     num_bottoms, num_tops = 2, 0
+    needs_host = True
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         self.file_name: str = self.spec.hdf5_output_param.file_name

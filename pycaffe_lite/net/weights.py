@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from zlib import crc32
 
 from pycaffe_lite.backends.arrays import Shape
+from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.core.layer import Layer
 from pycaffe_lite.errors import WeightsError
 from pycaffe_lite.files import StrPath
@@ -101,18 +102,18 @@ def _fitting_weights(targets: dict[str, Layer], path: StrPath) -> binary.StoredW
 
 def share_weights(layers: Sequence[Layer], owners: Sequence[Layer]) -> None:
     sources = {layer.name: layer for layer in owners if layer.blobs}
-    replacements = {}
+    matched: dict[Blob, Blob] = {}
     for layer in layers:
         if layer.blobs and (source := sources.get(layer.name)):
             shapes = [blob.shape for blob in source.blobs]
             if shapes != [blob.shape for blob in layer.blobs]:
                 raise _mismatch(layer, shapes, "the net that it shares with")
-            for blob, original in zip(layer.blobs, source.blobs, strict=True):
-                replacements[blob.values.storage] = original.values
+            matched.update(zip(layer.blobs, source.blobs, strict=True))
     # Going by storage takes along the layers that share a blob with a matched one.
+    by_storage = {blob.values.storage: original for blob, original in matched.items()}
     for blob in (blob for layer in layers for blob in layer.blobs):
-        if blob.values.storage in replacements:
-            blob.values.share(replacements[blob.values.storage])
+        if original := matched.get(blob) or by_storage.get(blob.values.storage):
+            blob.values.share(original.values)
 
 
 def save_weights(

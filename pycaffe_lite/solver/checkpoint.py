@@ -25,7 +25,7 @@ def is_statistic(parameter: Parameter) -> bool:
     """Whether its layer may change it in a pass. Each rank then has values of its own."""
     owner = parameter.owner
     if isinstance(owner, ScaledBatchNorm):
-        return parameter.blob in owner.averages
+        return any(parameter.blob.values is average.values for average in owner.averages)
     return not parameter.spec.lr_mult and (not owner.learns or isinstance(owner, Python))
 
 

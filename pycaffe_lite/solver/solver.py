@@ -138,6 +138,7 @@ class Solver:
         self._take_settings()
         for index, net in enumerate(self.test_nets):
             self._emit(events.TestStarted(self.iter, index))
+            net.share_with(self.net)  # A script may have put other blobs in the layers.
             evaluation = Evaluation(net)
             for _ in range(self._settings.test_iter[index]):
                 if self._stop_requested:
@@ -209,6 +210,10 @@ class Solver:
 
     def _run(self, end: int | None) -> None:
         """Trains up to that iteration or, without one, to `max_iter`, which may yet be edited."""
+        with self.net.one_thread:
+            self._run_or_rescue(end)
+
+    def _run_or_rescue(self, end: int | None) -> None:
         self._checkpoint.is_held = self._is_updating = False
         try:
             self._loop(end)

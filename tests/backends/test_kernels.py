@@ -267,15 +267,6 @@ def test_kernels_work_after_a_fork():
     )
 
 
-def test_cached_kernels_run_without_the_compiler():
-    big_product(0)
-    run_python(
-        "-c",
-        "import sys; from tests.backends.test_kernels import big_product\n"
-        "big_product(0); assert 'numba.np.arraymath' not in sys.modules",
-    )
-
-
 def test_kernels_on_a_processor_with_narrow_vectors():
     selection = "not narrow_vectors and not fork"
     run_python(

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-import cv2
 import h5py
 import numpy as np
+from PIL import Image
 
 from tests.support import layer, write
 
@@ -15,7 +15,8 @@ def write_images(names, sizes=((9, 8),), folder="images", channels=3):
     Path(folder).mkdir(exist_ok=True)
     for number, name in enumerate(names):
         pixels = random.randint(0, 256, (*sizes[number % len(sizes)], channels)).astype(np.uint8)
-        Path(folder, name).write_bytes(cv2.imencode(".png", pixels)[1].tobytes())
+        rgb = pixels[..., 0] if channels == 1 else pixels[..., [2, 1, 0, 3][:channels]]
+        Image.fromarray(rgb).save(Path(folder, name), "PNG")
         images.append(pixels.transpose(2, 0, 1))
     return images
 

@@ -9,7 +9,7 @@ import pytest
 
 import pycaffe_lite as caffe
 from pycaffe_lite import backends
-from tests.support import assert_close, dense, inputs, layer, make_net
+from tests.support import assert_close, dense, inputs, layer, make_net, make_solver
 
 NET = "force_backward: true " + inputs(x=(2, 3)) + dense("x", "a", 4) + layer("TanH", "a", "y")
 X = np.arange(6).reshape(2, 3) / 6
@@ -39,6 +39,16 @@ def test_a_second_thread_is_refused_and_harms_nothing(call):
         assert "another thread is running this net" in str(errors[0])
         assert isinstance(errors[0], caffe.CaffeError)
         assert_close(pool.submit(net.forward, x=X).result()["y"], expected, 0)
+
+
+def test_a_solver_keeps_its_net_between_the_passes():
+    net = NET + layer("Reduction", "y", "loss", "loss_weight: 1")
+    solver, errors = make_solver(net, 'base_lr: 0.1 lr_policy: "fixed"'), []
+    with ThreadPoolExecutor(1) as pool:
+        solver.add_callback(int, lambda: errors.append(pool.submit(solver.step, 1).exception()))
+        solver.step(1)
+    assert "another thread is running this net" in str(errors[0])
+    assert solver.iter == 1
 
 
 def test_a_callback_may_run_its_own_net():

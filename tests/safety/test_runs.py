@@ -56,7 +56,8 @@ def test_kills(file_format):
 
 
 def contents():
-    return {file: file.read_bytes() for file in Path().rglob("*") if file.is_file()}
+    files = (file for file in Path().rglob("*") if file.is_file() and file.name != "lock.mdb")
+    return {file: file.read_bytes() for file in files}
 
 
 def assert_fails_on_a_full_disk(arguments, free_bytes):

@@ -44,7 +44,7 @@ def batch_norm(g: Graph, layer: BatchNorm, x: Value) -> Value:
         y = g.op("Div", centered, g.op("Sqrt", g.op("Add", spread, g.floats(layer.eps, "eps"))))
         y.unit = _STANDARD_UNIT
         return y
-    mean_sum, variance_sum, weight = map(doubles, layer.blobs[:3])
+    mean_sum, variance_sum, weight = map(doubles, layer.slots[:3])
     if weight[0] == 0:
         raise ExportError("it has never seen data, so it has no statistics to freeze")
     mean, variance = mean_sum / weight, variance_sum / weight
@@ -64,7 +64,7 @@ def batch_norm(g: Graph, layer: BatchNorm, x: Value) -> Value:
 def scale(g: Graph, layer: Scale, x: Value, factor: Value | None = None) -> Value:
     if layer.weight and layer.per_channel and x.affine:
         return fold(x, doubles(layer.weight), doubles(layer.bias) if layer.bias else 0)
-    y = g.op("Mul", x, _lined_up(g, layer, x, factor or layer.blobs[0]))
+    y = g.op("Mul", x, _lined_up(g, layer, x, factor or layer.slots[0]))
     return g.op("Add", y, _lined_up(g, layer, x, layer.bias)) if layer.bias else y
 
 
@@ -72,7 +72,7 @@ def scale(g: Graph, layer: Scale, x: Value, factor: Value | None = None) -> Valu
 def bias(g: Graph, layer: Bias, x: Value, shift: Value | None = None) -> Value:
     if layer.weight and layer.per_channel and x.affine:
         return fold(x, 1, doubles(layer.weight))
-    return g.op("Add", x, _lined_up(g, layer, x, shift or layer.blobs[0]))
+    return g.op("Add", x, _lined_up(g, layer, x, shift or layer.slots[0]))
 
 
 def _lined_up(g: Graph, layer: Broadcast, x: Value, operand: Value | Blob) -> Value:

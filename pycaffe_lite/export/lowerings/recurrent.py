@@ -21,7 +21,7 @@ Cell = Callable[..., list[Value]]
 def rnn(g: Graph, layer: Recurrent, *bottoms: Value) -> list[Value]:
     """A Scan, with `cont`. Each run starts from zeros, unless `expose_hidden` is set."""
     h, *ends = _over_time(g, layer, bottoms, lambda z, cont: [g.op("Tanh", z)])
-    weight, bias = layer.blobs[-2:]
+    weight, bias = layer.slots[-2:]
     return [g.op("Tanh", project(g, h, 2, weight.values.read_on_host(), bias)), *ends]
 
 

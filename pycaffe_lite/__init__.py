@@ -18,10 +18,10 @@ from pycaffe_lite.compat.process import (
     solver_rank,
 )
 from pycaffe_lite.core.blob import Blob
-from pycaffe_lite.core.layer import layer_type_list
 from pycaffe_lite.core.random import set_random_seed
+from pycaffe_lite.core.registry import layer_type_list
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.layers.python import Layer
+from pycaffe_lite.layer_types.python import UserLayer as Layer
 from pycaffe_lite.net import Net
 from pycaffe_lite.schema.messages import TEST, TRAIN
 from pycaffe_lite.solver import Solver, get_solver
@@ -109,8 +109,6 @@ _LOADED_ON_USE = {
     "sparsity": ("measure_sparsity", "recalibrate", "shrink"),
 }
 
-# `layers` has to be NetSpec's factory. `from pycaffe_lite.layers...` still finds the subpackage.
-del globals()["layers"]
 sys.meta_path.insert(0, SubmoduleFinder())
 
 

@@ -35,7 +35,7 @@ class Room(NamedTuple):
     name: str
 
     def __str__(self) -> str:
-        left, limit = in_units(max(0, self.left)), in_units(self.limit)
+        left, limit = size_text(max(0, self.left)), size_text(self.limit)
         return f"{left} is left of the {limit} of {self.name}"
 
 
@@ -46,10 +46,10 @@ def memory_room() -> Room | None:
 
 def require_memory(need: int, what: str, error: type[CaffeError]) -> None:
     if need >= _LEAST_CHECKED_BYTES and (room := memory_room()) and need > room.left:
-        raise error(f"{what} needs {in_units(need)} of memory, but {room}")
+        raise error(f"{what} needs {size_text(need)} of memory, but {room}")
 
 
-def in_units(count: int) -> str:
+def size_text(count: int) -> str:
     return f"{count / 2**30:,.1f} GiB" if count >= 2**30 else f"{count / 2**20:.0f} MiB"
 
 

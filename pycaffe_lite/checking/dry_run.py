@@ -7,7 +7,8 @@ from pathlib import Path
 from pycaffe_lite.backends.arrays import Shape
 from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.core.fillers import fill
-from pycaffe_lite.core.layer import describe, layer_class
+from pycaffe_lite.core.layer import describe
+from pycaffe_lite.core.registry import layer_class
 from pycaffe_lite.errors import NetError, locating
 from pycaffe_lite.net.deploy import fillers
 from pycaffe_lite.net.gradients import plan_backward

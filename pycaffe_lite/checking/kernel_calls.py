@@ -10,7 +10,7 @@ import numpy as np
 
 from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.backends.reference import Backend
-from pycaffe_lite.backends.reference.normalization import Tail
+from pycaffe_lite.backends.reference.normalization import ScaledOutput
 from pycaffe_lite.backends.update_step import UpdateStep
 from pycaffe_lite.backends.window import Window
 from pycaffe_lite.core.random import RandomStream
@@ -97,14 +97,16 @@ def _channels(r: Random) -> Iterator[Call]:
 
 def _normalization(r: Random) -> Iterator[Call]:
     shape = _shape(r)
-    x, unit, y, dy, dx = (_values(r, *shape) for _ in range(5))
+    x, normalized, y, dy, dx = (_values(r, *shape) for _ in range(5))
     mean, inverse_std, scale, shift = _values(r, 4, shape[1])
     yield Call("channel_moments", x + 100)
-    tails = [Tail(y, scale, r.choice([None, shift]), slope) for slope in (None, 0, 0.25)]
-    for tail in (None, *tails):
-        yield Call("normalize", x, r.choice([x, unit, y]), mean, inverse_std, tail)
+    endings = [ScaledOutput(y, scale, r.choice([None, shift]), slope) for slope in (None, 0, 0.25)]
+    for scaled in (None, *endings):
+        yield Call("normalize", x, r.choice([x, normalized, y]), mean, inverse_std, scaled)
         frozen = r.random() < 0.3
-        yield Call("normalize_grad", dy, r.choice([dy, dx]), unit, inverse_std, frozen, tail)
+        yield Call(
+            "normalize_grad", dy, r.choice([dy, dx]), normalized, inverse_std, frozen, scaled
+        )
 
 
 def _lstm(r: Random) -> Iterator[Call]:

@@ -9,7 +9,7 @@ import numpy as np
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.reference import Backend
 from pycaffe_lite.backends.reference.dropout import Stream
-from pycaffe_lite.backends.reference.normalization import Tail
+from pycaffe_lite.backends.reference.normalization import ScaledOutput
 from pycaffe_lite.backends.update_step import UpdateStep
 from pycaffe_lite.checking.kernel_calls import Call, random_calls
 from pycaffe_lite.solver.update import update
@@ -59,8 +59,8 @@ def _outcome(ops: Backend, call: Call) -> tuple[list[Array], bool]:
     def copied(value: Any) -> Any:
         if isinstance(value, list):
             return list(map(copied, value))
-        if isinstance(value, Tail):
-            return Tail(*map(copied, value))
+        if isinstance(value, ScaledOutput):
+            return ScaledOutput(*map(copied, value))
         if not isinstance(value, np.ndarray):
             return deepcopy(value)
         guarded = ops.xp.asarray(np.pad(value.ravel(), _MARGIN, constant_values=_GUARD))

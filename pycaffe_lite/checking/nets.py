@@ -9,8 +9,8 @@ from pycaffe_lite.checking import dry_run
 from pycaffe_lite.checking.report import Finding, LayerSummary, NetSummary, Report
 from pycaffe_lite.core.layer import describe
 from pycaffe_lite.errors import CaffeError, FileError, NetError, locating
-from pycaffe_lite.layers.python import class_path
-from pycaffe_lite.layers.readers import ImageReader
+from pycaffe_lite.layer_types.python import class_path
+from pycaffe_lite.layer_types.readers import ImageReader
 from pycaffe_lite.net.cost import multiply_adds
 from pycaffe_lite.net.deploy import fillers
 from pycaffe_lite.net.filtering import active_layers

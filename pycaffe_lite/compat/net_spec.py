@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import Message
 
-from pycaffe_lite.core.layer import layer_type_list
+from pycaffe_lite.core.registry import layer_type_list
 from pycaffe_lite.errors import NetError, locating, suggestion
 from pycaffe_lite.schema import messages as pb
 

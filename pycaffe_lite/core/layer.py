@@ -1,9 +1,9 @@
 """The base of all layers, and the registry of their types."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import prod
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pycaffe_lite import backends
 from pycaffe_lite.backends.arrays import ArrayModule, Shape
@@ -11,7 +11,7 @@ from pycaffe_lite.backends.reference import Backend
 from pycaffe_lite.core.blob import Blob, Blobs
 from pycaffe_lite.core.fillers import fill
 from pycaffe_lite.core.params import BlobList, Slot
-from pycaffe_lite.errors import NetError, suggestion
+from pycaffe_lite.errors import NetError
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.binary import decode_array
 
@@ -143,26 +143,3 @@ class Layer:
 
 def describe(spec: pb.LayerParameter) -> str:
     return f"layer '{spec.name}' ({spec.type})"
-
-
-_LAYER_CLASSES: dict[str, type[Layer]] = {}
-LayerClass = TypeVar("LayerClass", bound=type[Layer])
-
-
-def register(type_name: str) -> Callable[[LayerClass], LayerClass]:
-    def add(cls: LayerClass) -> LayerClass:
-        _LAYER_CLASSES[type_name] = cls
-        return cls
-
-    return add
-
-
-def layer_class(spec: pb.LayerParameter) -> type[Layer]:
-    if spec.type not in _LAYER_CLASSES:
-        hint = suggestion(spec.type, _LAYER_CLASSES)
-        raise NetError(f"layer '{spec.name}' has the unknown type '{spec.type}'{hint}")
-    return _LAYER_CLASSES[spec.type]
-
-
-def layer_type_list() -> list[str]:
-    return sorted(_LAYER_CLASSES)

@@ -25,7 +25,7 @@ _WINDOW = np.dtype(
 _SIZE_WORDS, _WINDOW_WORDS = 4, 6
 
 
-class Window(NamedTuple):
+class LabelledBox(NamedTuple):
     entry: Entry
     box: list[int]
     """x1, y1, x2, y2, with both ends inside."""
@@ -52,7 +52,7 @@ class WindowCursor:
             if count and not len(self._pools[kind]):
                 raise NetError(f"a batch needs {count} {kind} windows, but {path} has none")
 
-    def read(self, count: int) -> list[Window]:
+    def read(self, count: int) -> list[LabelledBox]:
         return [self._draw(kind) for kind, n in self._counts(count).items() for _ in range(n)]
 
     def bookmark(self) -> Bookmark:
@@ -66,11 +66,11 @@ class WindowCursor:
         objects = int(np.float32(batch_size) * self._fg_fraction)
         return {"background": batch_size - objects, "foreground": objects}
 
-    def _draw(self, kind: str) -> Window:
+    def _draw(self, kind: str) -> LabelledBox:
         pool = self._pools[kind]
         image, line, label, _, box = pool[self._stream.word() % len(pool)].item()
         mirrored = self._mirror and self._stream.word() % 2 == 1
-        return Window(Entry(self._names[image], label, line), box.tolist(), mirrored)
+        return LabelledBox(Entry(self._names[image], label, line), box.tolist(), mirrored)
 
 
 class Warp:
@@ -91,7 +91,7 @@ class Warp:
             if self._mean.shape != shape:
                 raise NetError(f"the mean has shape {mean.shape}, too small for a crop of {shape}")
 
-    def __call__(self, window: Window) -> tuple[Array, int]:
+    def __call__(self, window: LabelledBox) -> tuple[Array, int]:
         """The crop, with its mean and scale applied, and its label."""
         with self._loader.reading(window.entry) as content:
             image = decode_image(content, True, repr(window.entry.name))

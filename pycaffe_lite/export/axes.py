@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from pycaffe_lite.backends.arrays import Shape
 from pycaffe_lite.errors import ExportError, NetError
-from pycaffe_lite.export.graph import Dims
+from pycaffe_lite.export.onnx_graph import Dims
 from pycaffe_lite.export.options import Options, asks_for_fixed_sides
 from pycaffe_lite.export.registry import VARYING, kind_of
-from pycaffe_lite.layers.recurrent import Recurrent
+from pycaffe_lite.layer_types.recurrent import Recurrent
 from pycaffe_lite.net import Net
 
 Shapes = dict[str, Shape]
@@ -34,7 +34,7 @@ class Axis(NamedTuple):
     sizes: tuple[int, int]
 
 
-class Plan(NamedTuple):
+class AxisPlan(NamedTuple):
     trials: list[Shapes]
     """The input shapes to check."""
     dims: dict[str, Dims]
@@ -43,7 +43,7 @@ class Plan(NamedTuple):
     """Whether any height, width or the like is dynamic."""
 
 
-def plan_axes(net: Net, options: Options) -> Plan:
+def plan_axes(net: Net, options: Options) -> AxisPlan:
     """Leaves the net at its own shapes."""
     own = {name: net.blobs[name].shape for name in net.inputs}
     batches = [] if options.get("fixed_batch") else list(_batch_axes(net, own))
@@ -76,7 +76,7 @@ def plan_axes(net: Net, options: Options) -> Plan:
 
     shapes = probes[-1].items()
     dims = {name: tuple(dim(name, i) for i in range(len(shape))) for name, shape in shapes}
-    return Plan(trials, dims, bool(sides))
+    return AxisPlan(trials, dims, bool(sides))
 
 
 def _batch_axes(net: Net, own: Shapes) -> Iterator[Axis]:

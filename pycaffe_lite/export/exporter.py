@@ -9,8 +9,8 @@ from typing import Unpack
 from pycaffe_lite import backends
 from pycaffe_lite.errors import ExportError
 from pycaffe_lite.export import refusals
-from pycaffe_lite.export.axes import Plan, plan_axes, reshaped
-from pycaffe_lite.export.graph import Dims, Graph
+from pycaffe_lite.export.axes import AxisPlan, plan_axes, reshaped
+from pycaffe_lite.export.onnx_graph import Dims, OnnxGraph
 from pycaffe_lite.export.options import Options, asks_for_fixed_sides
 from pycaffe_lite.export.preprocessing import Preprocessing, plan_preprocessing, training_transforms
 from pycaffe_lite.export.stripping import Stripped, read_definition, strip
@@ -102,14 +102,14 @@ def _write(
     path: StrPath,
     options: Options,
     preprocessing: Mapping[str, Preprocessing],
-    plan: Plan,
+    plan: AxisPlan,
 ) -> ExportReport:
     # ONNX and its runtime are slow to import.
     from pycaffe_lite.export.model import to_model
     from pycaffe_lite.export.verify import Check
 
     net, dims = stripped.net, plan.dims
-    graph = Graph("preprocess", for_one_size=asks_for_fixed_sides(options))
+    graph = OnnxGraph("preprocess", for_one_size=asks_for_fixed_sides(options))
     translation = translate(graph, net, stripped.outputs, dims, preprocessing)
 
     trained_with = training_transforms(stripped)

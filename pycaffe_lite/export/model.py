@@ -8,22 +8,22 @@ import onnx
 from onnx import helper, numpy_helper
 
 from pycaffe_lite.errors import ExportError
-from pycaffe_lite.export.graph import Body, Dims, Graph, Node, Value
+from pycaffe_lite.export.onnx_graph import Body, Dims, OnnxGraph, OnnxNode, Tensor
 from pycaffe_lite.files import MAX_FILE_BYTES
 
 OPSET, IR_VERSION = 17, 8
 _MAX_BYTES = MAX_FILE_BYTES - 2**20  # The rest is for the weights' names.
 
-Ports = Mapping[str, tuple[Value, Dims | None]]
+Ports = Mapping[str, tuple[Tensor, Dims | None]]
 
 
 class Model(NamedTuple):
     content: bytes
     outputs: list[str]
-    names: dict[Value, str]
+    names: dict[Tensor, str]
     """Of every tensor in it."""
 
-    def showing(self, values: Iterable[Value]) -> bytes:
+    def showing(self, values: Iterable[Tensor]) -> bytes:
         """The content with more outputs. Protobuf merges messages that are joined."""
         extra = dict.fromkeys(self.names[value] for value in values)
         ports = [_tensor(name, None) for name in extra if name not in self.outputs]
@@ -38,11 +38,11 @@ class Model(NamedTuple):
 
 
 def to_model(
-    graph: Graph,
+    graph: OnnxGraph,
     title: str,
     inputs: Ports,
     outputs: Ports,
-    blobs: Mapping[str, Value],
+    blobs: Mapping[str, Tensor],
     metadata: Mapping[str, str],
 ) -> Model:
     """Inputs and outputs get their names; other tensors get their blob's where they can."""
@@ -51,7 +51,7 @@ def to_model(
         names.give(value, blob)
     for blob, (value, dims) in outputs.items():
         if value in names or value.constant is not None:
-            nodes.append(Node("Identity", [value], [value := Value(blob)], {}))
+            nodes.append(OnnxNode("Identity", [value], [value := Tensor(blob)], {}))
         results[value] = _tensor(names.give(value, blob), dims)
     for blob, value in blobs.items():
         names.give(value, blob)
@@ -82,14 +82,14 @@ def to_model(
 
 class _Names:
     def __init__(self) -> None:
-        self._given: dict[Value, str] = {}
+        self._given: dict[Tensor, str] = {}
         self._taken = {""}
         self._numbers: dict[str, int] = {}
 
-    def __contains__(self, value: Value) -> bool:
+    def __contains__(self, value: Tensor) -> bool:
         return value in self._given
 
-    def give(self, value: Value, wish: str | None = None) -> str:
+    def give(self, value: Tensor, wish: str | None = None) -> str:
         """The name that the value has, or else the wished one, numbered if that is taken."""
         if value not in self._given:
             stem = name = wish or value.hint
@@ -101,7 +101,7 @@ class _Names:
         return self._given[value]
 
 
-def _read_by(nodes: Iterable[Node]) -> Iterator[Value]:
+def _read_by(nodes: Iterable[OnnxNode]) -> Iterator[Tensor]:
     for node in nodes:
         yield from filter(None, node.inputs)
         for attribute in node.attributes.values():
@@ -109,7 +109,7 @@ def _read_by(nodes: Iterable[Node]) -> Iterator[Value]:
                 yield from _read_by(attribute.nodes)
 
 
-def _needed(nodes: Sequence[Node], outputs: Iterable[Value]) -> list[Node]:
+def _needed(nodes: Sequence[OnnxNode], outputs: Iterable[Tensor]) -> list[OnnxNode]:
     wanted, kept = set(outputs), []
     for node in reversed(nodes):
         if not wanted.isdisjoint(node.outputs):
@@ -118,7 +118,7 @@ def _needed(nodes: Sequence[Node], outputs: Iterable[Value]) -> list[Node]:
     return kept[::-1]
 
 
-def _node(node: Node, names: _Names) -> onnx.NodeProto:
+def _node(node: OnnxNode, names: _Names) -> onnx.NodeProto:
     return helper.make_node(
         node.op,
         [names.give(value) if value else "" for value in node.inputs],

@@ -10,7 +10,7 @@ from google.protobuf import text_format
 from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.data.mean import read_mean
 from pycaffe_lite.errors import ExportError, locating
-from pycaffe_lite.export.graph import Graph, Value
+from pycaffe_lite.export.onnx_graph import OnnxGraph, Tensor
 from pycaffe_lite.export.options import Options
 from pycaffe_lite.export.stripping import Stripped
 from pycaffe_lite.files import StrPath, locate, refuse_overwriting
@@ -35,7 +35,7 @@ class Preprocessing:
         x = x if self.mean is None else x - self.mean
         return x if self.scale is None else x * self.scale
 
-    def lower(self, g: Graph, x: Value) -> Value:
+    def lower(self, g: OnnxGraph, x: Tensor) -> Tensor:
         x = x if self.order is None else g.op("Gather", x, g.int64(self.order), axis=1)
         x = x if self.mean is None else g.op("Sub", x, g.floats(self.mean, "mean"))
         return x if self.scale is None else g.op("Mul", x, g.floats(self.scale, "scale"))

@@ -5,14 +5,15 @@ from fractions import Fraction
 
 import numpy as np
 
-from pycaffe_lite.core.layer import Layer, describe, layer_type_list
+from pycaffe_lite.core.layer import Layer, describe
+from pycaffe_lite.core.registry import layer_type_list
 from pycaffe_lite.errors import ExportError
 from pycaffe_lite.export.registry import LOWERINGS, kind_of
-from pycaffe_lite.layers.convolution import Deconvolution, Filtering
-from pycaffe_lite.layers.dense import Embed, InnerProduct
-from pycaffe_lite.layers.pooling import Pooling
-from pycaffe_lite.layers.python import find_class
-from pycaffe_lite.layers.recurrent import Recurrent
+from pycaffe_lite.layer_types.convolution import ConvolutionBase, Deconvolution
+from pycaffe_lite.layer_types.dense import Embed, InnerProduct
+from pycaffe_lite.layer_types.pooling import Pooling
+from pycaffe_lite.layer_types.python import find_class
+from pycaffe_lite.layer_types.recurrent import Recurrent
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.deploy import fillers
 from pycaffe_lite.schema import messages as pb
@@ -63,7 +64,7 @@ def _may_be_set_by_hand(layer: Layer) -> bool:
 
 def _is_blank(layer: Layer) -> bool:
     """Zeros that a filler did not give, or gave as asked and a script has seen, are meant."""
-    is_linear = isinstance(layer, Filtering | InnerProduct | Embed | Recurrent)
+    is_linear = isinstance(layer, ConvolutionBase | InnerProduct | Embed | Recurrent)
     if not is_linear or layer.blobs[0].values.read_on_host().any():
         return False
     filler = next((x for _, name, x in fillers(layer.spec) if name == "weight_filler"), None)
@@ -105,7 +106,7 @@ def _ambiguous_crops(net: Net) -> str:
 
 
 def _moved(grid: Grid, layer: Layer) -> Grid:
-    if not isinstance(layer, Filtering | Pooling) or not layer.window.kernel:
+    if not isinstance(layer, ConvolutionBase | Pooling) or not layer.window.kernel:
         return grid
     (step, start), win = grid, layer.window
     center = Fraction(win.extent[-1] - 1, 2) - win.pad[-1]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from pycaffe_lite.core.layer import Layer
 from pycaffe_lite.errors import CaffeError, ExportError
-from pycaffe_lite.export.graph import Dims, Graph, Value
+from pycaffe_lite.export.onnx_graph import Dims, OnnxGraph, Tensor
 from pycaffe_lite.export.preprocessing import Preprocessing
 from pycaffe_lite.export.registry import LOWERINGS, kind_of
 from pycaffe_lite.net import Net
@@ -17,23 +17,25 @@ from pycaffe_lite.net.node import Node
 class Checkpoint:
     """`value` should equal a top of `node`, just after that has run."""
 
-    value: Value
+    value: Tensor
     node: Node
     top: int
     layers: list[Layer]
     """The node's layer, after those that it is folded into."""
-    bottoms: list[Value]
+    bottoms: list[Tensor]
 
 
 @dataclass
 class Translation:
-    graph: Graph
-    inputs: dict[str, Value]
-    blobs: dict[str, Value] = field(default_factory=dict)
+    graph: OnnxGraph
+    inputs: dict[str, Tensor]
+    blobs: dict[str, Tensor] = field(default_factory=dict)
     """The last value of each blob that folding has spared."""
     checkpoints: list[Checkpoint] = field(default_factory=list)
 
-    def record(self, node: Node, bottoms: list[Value], tops: list[Value], *, folded: bool) -> None:
+    def record(
+        self, node: Node, bottoms: list[Tensor], tops: list[Tensor], *, folded: bool
+    ) -> None:
         layers = [node.layer]
         if folded:  # The bottom's tensor now holds the top's values.
             earlier = [point for point in self.checkpoints if point.value is bottoms[0]]
@@ -45,13 +47,13 @@ class Translation:
 
 
 def translate(
-    graph: Graph,
+    graph: OnnxGraph,
     net: Net,
     outputs: Sequence[str],
     dims: Mapping[str, Dims],
     preprocessing: Mapping[str, Preprocessing],
 ) -> Translation:
-    inputs = {name: Value(name) for name in net.inputs}
+    inputs = {name: Tensor(name) for name in net.inputs}
     result, refused = Translation(graph, inputs), defaultdict(list)
     tops = [
         preprocessing[n].lower(graph, x) if n in preprocessing else x for n, x in inputs.items()
@@ -70,7 +72,7 @@ def translate(
             tops = lower(graph, node, bottoms)
         except CaffeError as error:
             refused[str(error)].append(str(node.layer))
-            tops = [Value(name) for name in spec.top]
+            tops = [Tensor(name) for name in spec.top]
         folded = any(bias.constant is not before for bias, before in biases)
         result.record(node, bottoms, tops, folded=folded)
     if refused:
@@ -78,10 +80,10 @@ def translate(
     return result
 
 
-def lower(graph: Graph, node: Node, bottoms: Sequence[Value]) -> list[Value]:
+def lower(graph: OnnxGraph, node: Node, bottoms: Sequence[Tensor]) -> list[Tensor]:
     graph.scope, graph.top_shapes = node.layer.name, [top.shape for top in node.top]
     made = LOWERINGS[kind_of(node.layer.spec)](graph, node.layer, *bottoms)
     tops = list(made) if isinstance(made, Sequence) else [made]
-    if [type(top) for top in tops] != [Value] * len(node.top):
-        raise ExportError(f"its lowering must return a Value for each of {len(node.top)} tops")
+    if [type(top) for top in tops] != [Tensor] * len(node.top):
+        raise ExportError(f"its lowering must return a Tensor for each of {len(node.top)} tops")
     return tops

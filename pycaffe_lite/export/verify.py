@@ -12,13 +12,13 @@ import onnxruntime
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.errors import ExportError, NetError
 from pycaffe_lite.export.axes import Shapes, reshaped
-from pycaffe_lite.export.graph import Graph, Value
 from pycaffe_lite.export.model import Model, to_model
+from pycaffe_lite.export.onnx_graph import OnnxGraph, Tensor
 from pycaffe_lite.export.preprocessing import Preprocessing
 from pycaffe_lite.export.registry import VARYING, kind_of
 from pycaffe_lite.export.sampling import DRAWS, Draw, sample_bottoms, sample_inputs
 from pycaffe_lite.export.translation import Checkpoint, Translation, lower
-from pycaffe_lite.layers.recurrent import Recurrent
+from pycaffe_lite.layer_types.recurrent import Recurrent
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.deploy import TOLERANCE, largest_difference
 from pycaffe_lite.net.node import Node
@@ -55,8 +55,8 @@ class _Tally:
     largest: float = 0
     count: int = 0
 
-    def error(self, unit: float) -> float:
-        return self.difference / max(self.largest, unit, float(np.finfo(np.float32).tiny))
+    def error(self, floor: float) -> float:
+        return self.difference / max(self.largest, floor, float(np.finfo(np.float32).tiny))
 
 
 _Tallies = Mapping[Checkpoint, _Tally]
@@ -147,7 +147,7 @@ class Check:
         """Noise seldom holds a face, so a layer that lists things gets bottoms made for it."""
         arrays = {i: blob.values.read_on_host().copy() for i, blob in enumerate(node.bottom)}
         arrays.update(sample_bottoms(node, self.random))
-        graph, bottoms = Graph(), [Value(f"bottom{i}", x.shape) for i, x in arrays.items()]
+        graph, bottoms = OnnxGraph(), [Tensor(f"bottom{i}", x.shape) for i, x in arrays.items()]
         inputs = {x.hint: (x, x.shape) for x in bottoms}
         outputs = {f"top{i}": (y, None) for i, y in enumerate(lower(graph, node, bottoms))}
         with _in_runtime():
@@ -161,7 +161,7 @@ class Check:
             _add(tally, node, index, found)
         if not tally.count:
             raise _InconclusiveError(f"{node.layer} lists nothing, so there is nothing to compare")
-        return _worst({Checkpoint(Value(""), node, 0, [node.layer], []): tally}, ExportError)
+        return _worst({Checkpoint(Tensor(""), node, 0, [node.layer], []): tally}, ExportError)
 
 
 def _add(tally: _Tally, node: Node, index: int, found: Array) -> None:
@@ -184,7 +184,7 @@ def _add(tally: _Tally, node: Node, index: int, found: Array) -> None:
 
 
 def _worst(tallies: _Tallies, mismatch: type[ExportError]) -> float:
-    errors = {point: tally.error(point.value.unit) for point, tally in tallies.items()}
+    errors = {point: tally.error(point.value.error_floor) for point, tally in tallies.items()}
     for point, error in errors.items():
         if error > TOLERANCE:
             layers = " folded with ".join(map(str, point.layers))
@@ -193,7 +193,7 @@ def _worst(tallies: _Tallies, mismatch: type[ExportError]) -> float:
 
 
 def _refuse_nothing(
-    tallies: _Tallies, outputs: Mapping[Value, str], listed: list[Checkpoint]
+    tallies: _Tallies, outputs: Mapping[Tensor, str], listed: list[Checkpoint]
 ) -> None:
     """An output may be all 0, as a Threshold's can be, if its layer had something to work on."""
     alive = {point.value for point, tally in tallies.items() if tally.largest}

@@ -1,9 +1,9 @@
 """How much arithmetic a layer's weights take."""
 
 from pycaffe_lite.core.blob import Blob
-from pycaffe_lite.layers.convolution import Deconvolution, Filtering
-from pycaffe_lite.layers.dense import InnerProduct
-from pycaffe_lite.layers.recurrent import Recurrent
+from pycaffe_lite.layer_types.convolution import ConvolutionBase, Deconvolution
+from pycaffe_lite.layer_types.dense import InnerProduct
+from pycaffe_lite.layer_types.recurrent import Recurrent
 from pycaffe_lite.net.node import Node
 
 
@@ -12,7 +12,7 @@ def weight_uses(node: Node, weight: Blob) -> int:
     layer, x, y = node.layer, node.bottom, node.top
     if len(weight.shape) < 2:
         return 0
-    if isinstance(layer, Filtering):
+    if isinstance(layer, ConvolutionBase):
         positions = x if isinstance(layer, Deconvolution) else y
         return sum(blob.count for blob in positions) // weight.shape[0]
     if isinstance(layer, InnerProduct):

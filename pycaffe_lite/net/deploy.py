@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pycaffe_lite.backends.arrays import Shape
-from pycaffe_lite.core.layer import layer_class, layer_type_list
+from pycaffe_lite.core.registry import layer_class, layer_type_list
 from pycaffe_lite.errors import NetError
-from pycaffe_lite.layers.normalization import uses_global_stats
+from pycaffe_lite.layer_types.normalization import uses_global_stats
 from pycaffe_lite.net.filtering import active_layers
 from pycaffe_lite.net.net import Net
 from pycaffe_lite.net.wiring import unread_tops

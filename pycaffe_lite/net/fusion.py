@@ -7,9 +7,9 @@ So a pass may be fused in one direction and not in the other, or start anywhere.
 from collections.abc import Sequence
 
 from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.backends.reference.normalization import Tail
-from pycaffe_lite.layers.activations import ReLU
-from pycaffe_lite.layers.normalization import BatchNorm, Scale
+from pycaffe_lite.backends.reference.normalization import ScaledOutput
+from pycaffe_lite.layer_types.activations import ReLU
+from pycaffe_lite.layer_types.normalization import BatchNorm, Scale
 from pycaffe_lite.net.node import Node
 
 
@@ -20,8 +20,8 @@ class ScaledNormalization:
         self.nodes, self._norm, self._scale = nodes, norm, scale
         last = nodes[-1]
         self._slope = last.layer.slope if isinstance(last.layer, ReLU) else None
-        self._x, self._unit, self._y = nodes[0].bottom[0], nodes[1].bottom[0], last.top[0]
-        self._keeps_unit = any(node.needs_backward for node in nodes)
+        self._x, self._normalized, self._y = nodes[0].bottom[0], nodes[1].bottom[0], last.top[0]
+        self._keeps_normalized = any(node.needs_backward for node in nodes)
         self._passes_gradient = all(n.needs_backward and n.propagate_down[0] for n in nodes)
 
     def forward(self, *, checked: bool = False) -> float:
@@ -31,8 +31,8 @@ class ScaledNormalization:
                 node.check_values()
         x = self._x.values.read_any()
         y = self._y.values.write_any(like=x)
-        unit = self._unit.values.write_any(like=x) if self._keeps_unit else y
-        self._norm.normalize(x, unit, self._tail(y))
+        normalized = self._normalized.values.write_any(like=x) if self._keeps_normalized else y
+        self._norm.normalize(x, normalized, self._scaled_output(y))
         return 0.0
 
     def backward(self, *, checked: bool = False) -> None:
@@ -43,15 +43,15 @@ class ScaledNormalization:
         for node in reversed(self.nodes):
             node.check_shapes()
         y, dy = self.nodes[-1].backward_top[0].values.read_any(), self._y.grads.update_any()
-        dx, unit = self._x.grads.write_any(like=dy), self._unit.values.read_any()
-        grads = self._norm.normalize_grad(dy, dx, unit, self._tail(y))
+        dx, normalized = self._x.grads.write_any(like=dy), self._normalized.values.read_any()
+        grads = self._norm.normalize_grad(dy, dx, normalized, self._scaled_output(y))
         for blob, grad in zip(self._scale.slots, grads, strict=False):
             if blob.needs_grad:
                 blob.grads.update()[...] += grad
 
-    def _tail(self, y: Array) -> Tail:
+    def _scaled_output(self, y: Array) -> ScaledOutput:
         scale, *shift = (blob.values.read() for blob in self._scale.slots)
-        return Tail(y, scale, shift[0] if shift else None, self._slope)
+        return ScaledOutput(y, scale, shift[0] if shift else None, self._slope)
 
 
 Step = Node | ScaledNormalization

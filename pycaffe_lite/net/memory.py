@@ -10,7 +10,7 @@ from pycaffe_lite import backends
 from pycaffe_lite.core.layer import Layer
 from pycaffe_lite.core.storage import Buffer
 from pycaffe_lite.errors import NetError
-from pycaffe_lite.limits import in_units, require_memory
+from pycaffe_lite.limits import require_memory, size_text
 from pycaffe_lite.net.node import Node
 
 Use = tuple[Layer, Buffer]
@@ -42,4 +42,4 @@ def require(what: str, uses: Iterable[Use]) -> None:
             counted.add(buffer.storage)
             needs[layer] += buffer.count * backends.current().dtype.itemsize
     for largest, need in needs.most_common(1):
-        require_memory(needs.total(), f"{what}, with {in_units(need)} for {largest},", NetError)
+        require_memory(needs.total(), f"{what}, with {size_text(need)} for {largest},", NetError)

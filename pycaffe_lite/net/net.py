@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.errors import NetError, locating, suggestion
 from pycaffe_lite.files import AnyPath
-from pycaffe_lite.layers.sources import MemoryData
+from pycaffe_lite.layer_types.sources import MemoryData
 from pycaffe_lite.net.batches import Arrays, Collector, batches
 from pycaffe_lite.net.filtering import active_layers
 from pycaffe_lite.net.gradients import plan_backward

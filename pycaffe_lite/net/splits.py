@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from pycaffe_lite.core.layer import describe, layer_class
+from pycaffe_lite.core.layer import describe
+from pycaffe_lite.core.registry import layer_class
 from pycaffe_lite.errors import NetError, suggestion
 from pycaffe_lite.schema import messages as pb
 

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pycaffe_lite.core.blob import Blob
-from pycaffe_lite.core.layer import describe, layer_class
+from pycaffe_lite.core.layer import describe
+from pycaffe_lite.core.registry import layer_class
 from pycaffe_lite.errors import NetError, locating
-from pycaffe_lite.layers.python import Python
-from pycaffe_lite.layers.routing import Split
-from pycaffe_lite.layers.shaping import View
-from pycaffe_lite.layers.sources import Source
+from pycaffe_lite.layer_types.python import Python
+from pycaffe_lite.layer_types.routing import Split
+from pycaffe_lite.layer_types.shaping import View
+from pycaffe_lite.layer_types.sources import Source
 from pycaffe_lite.net import memory
 from pycaffe_lite.net.node import Node
 from pycaffe_lite.net.splits import is_in_place, loss_weights, top_names

@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass
 import numpy as np
 
 from pycaffe_lite.core.blob import Blob
-from pycaffe_lite.layers.recurrent import Recurrent
+from pycaffe_lite.layer_types.recurrent import Recurrent
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.cost import weight_uses
 from pycaffe_lite.net.deploy import is_source

@@ -8,9 +8,9 @@ import numpy as np
 
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.core.layer import Layer
-from pycaffe_lite.layers.convolution import Convolution
-from pycaffe_lite.layers.dense import InnerProduct
-from pycaffe_lite.layers.normalization import BatchNorm
+from pycaffe_lite.layer_types.convolution import Convolution
+from pycaffe_lite.layer_types.dense import InnerProduct
+from pycaffe_lite.layer_types.normalization import BatchNorm
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.node import Node
 from pycaffe_lite.sparsity.routes import Mixer, Route, RouteFinder, Stop

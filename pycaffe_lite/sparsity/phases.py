@@ -1,6 +1,6 @@
 """What `shrink` must know of the layers in other phases and stages, which it does not run."""
 
-from pycaffe_lite.layers.normalization import uses_global_stats
+from pycaffe_lite.layer_types.normalization import uses_global_stats
 from pycaffe_lite.net.deploy import is_scorer, without_training
 from pycaffe_lite.net.filtering import active_layers
 from pycaffe_lite.net.splits import is_in_place

@@ -8,13 +8,13 @@ import numpy as np
 
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.core.layer import Layer
-from pycaffe_lite.layers.activations import Elementwise
-from pycaffe_lite.layers.convolution import Convolution
-from pycaffe_lite.layers.dense import InnerProduct
-from pycaffe_lite.layers.forks.channels import DepthwiseConvolution
-from pycaffe_lite.layers.normalization import BatchNorm, Broadcast, Scale
-from pycaffe_lite.layers.pooling import Pooling
-from pycaffe_lite.layers.routing import Concat, Split
+from pycaffe_lite.layer_types.activations import Elementwise
+from pycaffe_lite.layer_types.convolution import Convolution
+from pycaffe_lite.layer_types.dense import InnerProduct
+from pycaffe_lite.layer_types.forks.channels import DepthwiseConvolution
+from pycaffe_lite.layer_types.normalization import BatchNorm, Broadcast, Scale
+from pycaffe_lite.layer_types.pooling import Pooling
+from pycaffe_lite.layer_types.routing import Concat, Split
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.node import Node
 

@@ -17,7 +17,7 @@ from pycaffe_lite import backends
 from pycaffe_lite.backends.arrays import channels_last_view
 from pycaffe_lite.backends.cpu import plans
 from pycaffe_lite.backends.reference.lrn import Neighborhood
-from pycaffe_lite.backends.reference.normalization import Tail
+from pycaffe_lite.backends.reference.normalization import ScaledOutput
 from pycaffe_lite.backends.threads import set_num_threads
 from pycaffe_lite.backends.update_step import UpdateStep
 from pycaffe_lite.backends.window import Window
@@ -165,7 +165,7 @@ def test_normalization(in_place, seed):
     for ops in (TUNED, REFERENCE):
         source, grad, unit, y, dx = (a.copy("K") for a in (x, dy, other, other, other))
         y, dx = (source, grad) if in_place else (y, dx)
-        tail = Tail(y, *settings) if has_tail else None
+        tail = ScaledOutput(y, *settings) if has_tail else None
         ops.normalize(source, unit, mean, inverse_std, tail)
         sums = ops.normalize_grad(grad, dx, unit, inverse_std, frozen, tail)
         outcomes.append([source, grad, unit, y, dx, *sums])

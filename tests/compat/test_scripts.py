@@ -62,7 +62,7 @@ def test_a_failing_script_shows_its_own_traceback(command):
 def test_each_module_exists_once_under_all_its_names_and_in_workers(command):
     script = """
 import caffe.draw, caffe.coord_map, caffe.proto.caffe_pb2 as pb, multiprocessing
-import pycaffe_lite.draw, pycaffe_lite.io, pycaffe_lite.layers.pooling
+import pycaffe_lite.draw, pycaffe_lite.io, pycaffe_lite.layer_types.pooling
 from caffe._caffe import Net
 from caffe.net_spec import layers
 from pycaffe_lite import layers as L

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import pycaffe_lite as caffe
-from pycaffe_lite.core.layer import layer_class
+from pycaffe_lite.core.registry import layer_class
 from pycaffe_lite.data.imageset import convert_imageset
 from pycaffe_lite.schema.text import read_net
 from tests.data import samples

@@ -9,7 +9,7 @@ import pycaffe_lite as caffe
 from pycaffe_lite.core import layer as layer_base
 from pycaffe_lite.export import export_files, lowers, registry
 from pycaffe_lite.export.registry import LOWERINGS
-from pycaffe_lite.layers.activations import Elementwise
+from pycaffe_lite.layer_types.activations import Elementwise
 from tests.export.support import assert_exports_right, trained
 from tests.support import conv, dense, inputs, layer, make_net, write
 
@@ -127,7 +127,7 @@ def test_a_users_own_layer(monkeypatch):
     net = trained(IMAGE + layer("Cube", "x", "y"))
     assert_refused(net, r"no ONNX form for layer 'y' \(Cube\)")
     monkeypatch.setitem(LOWERINGS, "Cube", lambda g, layer, x: None)
-    assert_refused(net, "must return a Value")
+    assert_refused(net, "must return a Tensor")
     lowers("Cube")(lambda g, layer, x: g.op("Pow", x, g.floats(3)))
     assert assert_exports_right(net) == ["Pow"]
 

@@ -6,9 +6,9 @@ from itertools import product
 import pytest
 
 import pycaffe_lite as caffe
-from pycaffe_lite.core.layer import layer_class
+from pycaffe_lite.core.registry import layer_class
 from pycaffe_lite.export.registry import LOWERINGS
-from pycaffe_lite.layers.sources import Source
+from pycaffe_lite.layer_types.sources import Source
 from pycaffe_lite.net.deploy import is_scorer
 from pycaffe_lite.schema import messages as pb
 from tests.export import layer_table

@@ -8,7 +8,7 @@ import pytest
 import pycaffe_lite as caffe
 from pycaffe_lite import backends
 from pycaffe_lite.backends.reference import Backend
-from pycaffe_lite.layers import distance_losses
+from pycaffe_lite.layer_types import distance_losses
 from tests.gradient_check import check_gradients
 from tests.layers.test_meaning import run
 from tests.parity.building import one_layer

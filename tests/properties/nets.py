@@ -5,7 +5,7 @@ from contextlib import suppress
 from google.protobuf import text_format
 
 from pycaffe_lite.errors import NetError
-from pycaffe_lite.layers.convolution import Convolution, Im2col
+from pycaffe_lite.layer_types.convolution import Convolution, Im2col
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.deploy import on_inputs
 from pycaffe_lite.schema import messages as pb

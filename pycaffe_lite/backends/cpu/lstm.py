@@ -24,8 +24,8 @@ def _cell(
     part: int, parts: int, z: Array, cont: Array, c_before: Array, c: Array, h: Array, size: int
 ) -> None:
     for stream in range(*share(len(cont), part, parts)):
-        for unit in range(0, size, LANES):
-            at, gate, lanes = stream * size + unit, 4 * stream * size + unit, size - unit
+        for cell in range(0, size, LANES):
+            at, gate, lanes = stream * size + cell, 4 * stream * size + cell, size - cell
             i = logistic(load(z, gate, lanes))
             f = logistic(load(z, gate + size, lanes))
             o = logistic(load(z, gate + 2 * size, lanes))
@@ -53,8 +53,8 @@ def _cell_grad(
     size: int,
 ) -> None:
     for stream in range(*share(len(cont), part, parts)):
-        for unit in range(0, size, LANES):
-            at, gate, lanes = stream * size + unit, 4 * stream * size + unit, size - unit
+        for cell in range(0, size, LANES):
+            at, gate, lanes = stream * size + cell, 4 * stream * size + cell, size - cell
             i, f = load(gates, gate, lanes), load(gates, gate + size, lanes)
             o, g = load(gates, gate + 2 * size, lanes), load(gates, gate + 3 * size, lanes)
             tanh_c, from_h = tanh(load(c, at, lanes)), load(dh, at, lanes)

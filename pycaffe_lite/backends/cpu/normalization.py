@@ -1,4 +1,4 @@
-"""Batch normalization with its tail: one pass over memory forward, and two backward."""
+"""Batch normalization with its scaled: one pass over memory forward, and two backward."""
 
 from typing import Any
 
@@ -10,45 +10,52 @@ from pycaffe_lite.backends.cpu.simd import LANES, load, multiply_add, prefetch, 
 from pycaffe_lite.backends.cpu.team import parallel, parts_for, share
 from pycaffe_lite.backends.cpu.workspace import ABSENT, flat, or_absent
 from pycaffe_lite.backends.reference import Backend
-from pycaffe_lite.backends.reference.normalization import Tail, corrections
+from pycaffe_lite.backends.reference.normalization import ScaledOutput, corrections
 
 _NO_RELU = -1.0
 
 
 class TunedNormalization(Backend):
     def normalize(
-        self, x: Array, unit: Array, mean: Array, inverse_std: Array, tail: Tail | None = None
+        self,
+        x: Array,
+        normalized: Array,
+        mean: Array,
+        inverse_std: Array,
+        scaled: ScaledOutput | None = None,
     ) -> None:
-        if all_channels_last(x, unit, tail and tail.y):
-            _normalize(parts_for(x.size), flat(x), flat(unit), mean, inverse_std, *_unpack(tail))
+        if all_channels_last(x, normalized, scaled and scaled.y):
+            _normalize(
+                parts_for(x.size), flat(x), flat(normalized), mean, inverse_std, *_unpack(scaled)
+            )
         else:
-            super().normalize(x, unit, mean, inverse_std, tail)
+            super().normalize(x, normalized, mean, inverse_std, scaled)
 
     def normalize_grad(
         self,
         dy: Array,
         dx: Array,
-        unit: Array,
+        normalized: Array,
         inverse_std: Array,
         frozen: bool,
-        tail: Tail | None = None,
+        scaled: ScaledOutput | None = None,
     ) -> tuple[Array, Array]:
-        if not all_channels_last(dy, dx, unit, tail and tail.y):
-            return super().normalize_grad(dy, dx, unit, inverse_std, frozen, tail)
-        y, scale, _, slope = _unpack(tail)
-        parts, arrays = parts_for(dy.size), (flat(dy), flat(unit))
+        if not all_channels_last(dy, dx, normalized, scaled and scaled.y):
+            return super().normalize_grad(dy, dx, normalized, inverse_std, frozen, scaled)
+        y, scale, _, slope = _unpack(scaled)
+        parts, arrays = parts_for(dy.size), (flat(dy), flat(normalized))
         _gate_and_sum(parts, *arrays, y, slope, blocks := block_sums(dy, kinds=2))
         sums = tuple(total(blocks))
-        terms = (ABSENT, ABSENT) if frozen else corrections(sums, dy, inverse_std, tail)
+        terms = (ABSENT, ABSENT) if frozen else corrections(sums, dy, inverse_std, scaled)
         _input_grad(parts, *arrays, flat(dx), scale, inverse_std, *terms)
         return sums
 
 
-def _unpack(tail: Tail | None) -> tuple[Any, ...]:
-    if tail is None:
+def _unpack(scaled: ScaledOutput | None) -> tuple[Any, ...]:
+    if scaled is None:
         return ABSENT, ABSENT, ABSENT, _NO_RELU
-    slope = _NO_RELU if tail.slope is None else float(tail.slope)
-    return flat(tail.y), tail.scale, or_absent(tail.shift), slope
+    slope = _NO_RELU if scaled.slope is None else float(scaled.slope)
+    return flat(scaled.y), scaled.scale, or_absent(scaled.shift), slope
 
 
 @parallel
@@ -56,7 +63,7 @@ def _normalize(
     part: int,
     parts: int,
     x: Array,
-    unit: Array,
+    normalized: Array,
     mean: Array,
     inverse_std: Array,
     y: Array,
@@ -69,7 +76,7 @@ def _normalize(
         for c in range(0, channels, LANES):
             at, lanes = position * channels + c, channels - c
             value = (load(x, at, lanes) - load(mean, c, lanes)) * load(inverse_std, c, lanes)
-            store(unit, at, lanes, value)
+            store(normalized, at, lanes, value)
             if len(y):
                 value *= load(scale, c, lanes)
                 if len(shift):
@@ -79,29 +86,31 @@ def _normalize(
 
 @parallel
 def _gate_and_sum(
-    part: int, parts: int, dy: Array, unit: Array, y: Array, slope: float, sums: Array
+    part: int, parts: int, dy: Array, normalized: Array, y: Array, slope: float, sums: Array
 ) -> None:
     blocks, _, channels = sums.shape
     for block in range(*share(blocks, part, parts)):
         first, end, strip = strips(block, channels, len(dy))
         for start in range(first, end, strip):
             for c in range(0, channels, LANES):
-                lanes, along_unit, plain = channels - c, zeros(1), zeros(1)
+                lanes, along_normalized, plain = channels - c, zeros(1), zeros(1)
                 for at in range(start + c, min(start + strip, end), channels):
                     prefetch(dy, at + 2 * strip)
-                    prefetch(unit, at + 2 * strip)
+                    prefetch(normalized, at + 2 * strip)
                     grad = load(dy, at, lanes)
                     if slope != _NO_RELU:
                         prefetch(y, at + 2 * strip)
                         grad = gated(load(y, at, lanes), grad, slope)
                         store(dy, at, lanes, grad)
-                    along_unit = multiply_add(grad, load(unit, at, lanes), along_unit)
+                    along_normalized = multiply_add(
+                        grad, load(normalized, at, lanes), along_normalized
+                    )
                     plain += grad
                 at = 2 * block * channels + c
                 if start > first:
-                    along_unit += load(sums, at, lanes)
+                    along_normalized += load(sums, at, lanes)
                     plain += load(sums, at + channels, lanes)
-                store(sums, at, lanes, along_unit)
+                store(sums, at, lanes, along_normalized)
                 store(sums, at + channels, lanes, plain)
 
 
@@ -110,11 +119,11 @@ def _input_grad(
     part: int,
     parts: int,
     dy: Array,
-    unit: Array,
+    normalized: Array,
     dx: Array,
     scale: Array,
     inverse_std: Array,
-    along_unit: Array,
+    along_normalized: Array,
     offset: Array,
 ) -> None:
     channels = len(inverse_std)
@@ -128,5 +137,7 @@ def _input_grad(
             grad *= load(inverse_std, c, lanes)
             if len(offset):
                 grad += load(offset, c, lanes)
-                grad = multiply_add(load(unit, at, lanes), load(along_unit, c, lanes), grad)
+                grad = multiply_add(
+                    load(normalized, at, lanes), load(along_normalized, c, lanes), grad
+                )
             store(dx, at, lanes, grad)

@@ -9,7 +9,9 @@ __device__ inline Four rectified_grad(Four x, Four dy, float slope) {
 }
 
 // The i-th quad of a flat array.
-__device__ inline Quad flat_quad(Index i, Index size) { return {4 * i, smaller(4, size - 4 * i), 0}; }
+__device__ inline Quad flat_quad(Index i, Index size) {
+  return {4 * i, smaller(4, size - 4 * i), 0};
+}
 
 // y may be x.
 KERNEL relu(Index count, const float* x, float* y, float slope, Index size) {

@@ -2,7 +2,7 @@
 
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cuda.channels import CudaChannels
-from pycaffe_lite.backends.reference.normalization import Tail
+from pycaffe_lite.backends.reference.normalization import ScaledOutput
 
 
 class CudaNormalization(CudaChannels):
@@ -13,27 +13,36 @@ class CudaNormalization(CudaChannels):
         return mean, variance
 
     def normalize(
-        self, x: Array, unit: Array, mean: Array, inverse_std: Array, tail: Tail | None = None
+        self,
+        x: Array,
+        normalized: Array,
+        mean: Array,
+        inverse_std: Array,
+        scaled: ScaledOutput | None = None,
     ) -> None:
-        self.for_each_quad("normalize", x, unit, mean, inverse_std, *_parts(tail))
+        self.for_each_quad("normalize", x, normalized, mean, inverse_std, *_parts(scaled))
 
     def normalize_grad(
         self,
         dy: Array,
         dx: Array,
-        unit: Array,
+        normalized: Array,
         inverse_std: Array,
         frozen: bool,
-        tail: Tail | None = None,
+        scaled: ScaledOutput | None = None,
     ) -> tuple[Array, Array]:
-        y, scale, _, slope = _parts(tail)
-        sums = self.sum_channels("partial_tail_grads", 2, dy, unit, y, slope).astype(self.dtype)
+        y, scale, _, slope = _parts(scaled)
+        sums = self.sum_channels("partial_scale_grads", 2, dy, normalized, y, slope).astype(
+            self.dtype
+        )
         means = None if frozen else sums, dy.shape[1] / dy.size
-        self.for_each_quad("normalize_grad", dy, dx, unit, inverse_std, y, scale, slope, *means)
+        self.for_each_quad(
+            "normalize_grad", dy, dx, normalized, inverse_std, y, scale, slope, *means
+        )
         return sums[0], sums[1]
 
 
-def _parts(tail: Tail | None) -> tuple[Array, Array, Array, float]:
+def _parts(scaled: ScaledOutput | None) -> tuple[Array, Array, Array, float]:
     """A slope of 1 stands for no ReLU."""
-    y, scale, shift, slope = tail or (None,) * 4
+    y, scale, shift, slope = scaled or (None,) * 4
     return y, scale, shift, 1 if slope is None else slope

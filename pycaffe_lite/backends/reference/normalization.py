@@ -7,8 +7,8 @@ from pycaffe_lite.backends.reference.channels import ChannelKernels
 from pycaffe_lite.backends.reference.elements import ElementKernels
 
 
-class Tail(NamedTuple):
-    """y = relu(unit · scale + shift), where `unit` is the normalized input."""
+class ScaledOutput(NamedTuple):
+    """y = relu(normalized · scale + shift)."""
 
     y: Array
     scale: Array
@@ -28,49 +28,54 @@ class NormalizationKernels(ChannelKernels, ElementKernels):
         return mean, self.channel_sums(centred, times=centred) / samples
 
     def normalize(
-        self, x: Array, unit: Array, mean: Array, inverse_std: Array, tail: Tail | None = None
+        self,
+        x: Array,
+        normalized: Array,
+        mean: Array,
+        inverse_std: Array,
+        scaled: ScaledOutput | None = None,
     ) -> None:
-        """unit = (x − mean) · inverse_std, and then the tail."""
-        self.channel_affine(x, unit, shift=-mean)
-        self.channel_affine(unit, unit, scale=inverse_std)
-        if tail is not None:
-            self.channel_affine(unit, tail.y, scale=tail.scale, shift=tail.shift)
-            if tail.slope is not None:
-                self.relu(tail.y, tail.y, tail.slope)
+        """normalized = (x − mean) · inverse_std, and then the `scaled` output, if any."""
+        self.channel_affine(x, normalized, shift=-mean)
+        self.channel_affine(normalized, normalized, scale=inverse_std)
+        if scaled is not None:
+            self.channel_affine(normalized, scaled.y, scale=scaled.scale, shift=scaled.shift)
+            if scaled.slope is not None:
+                self.relu(scaled.y, scaled.y, scaled.slope)
 
     def normalize_grad(
         self,
         dy: Array,
         dx: Array,
-        unit: Array,
+        normalized: Array,
         inverse_std: Array,
         frozen: bool,
-        tail: Tail | None = None,
+        scaled: ScaledOutput | None = None,
     ) -> tuple[Array, Array]:
-        """Takes dy back through the tail, in place; then, calling that g, sets dx.
+        """Takes dy back through the ReLU and the scaling, in place; then, calling that g, sets dx.
 
-        dx = (g − mean(g) − unit · mean(g · unit)) · inverse_std. The means drop out if the
-        statistics are `frozen`. Returns the gradients of a scale and of a shift.
+        dx = (g − mean(g) − normalized · mean(g · normalized)) · inverse_std. The means drop out
+        if the statistics are `frozen`. Returns the gradients of a scale and of a shift.
         """
-        if tail is not None and tail.slope is not None:
-            self.relu_grad(tail.y, dy, dy, tail.slope)
-        sums = self.channel_sums(dy, times=unit), self.channel_sums(dy)
-        if tail is not None:
-            self.channel_affine(dy, dy, scale=tail.scale)
+        if scaled is not None and scaled.slope is not None:
+            self.relu_grad(scaled.y, dy, dy, scaled.slope)
+        sums = self.channel_sums(dy, times=normalized), self.channel_sums(dy)
+        if scaled is not None:
+            self.channel_affine(dy, dy, scale=scaled.scale)
         if frozen:
             self.channel_affine(dy, dx, scale=inverse_std)
         else:
-            along_unit, offset = corrections(sums, dy, inverse_std, tail)
+            along_normalized, offset = corrections(sums, dy, inverse_std, scaled)
             self.channel_affine(dy, dx, scale=inverse_std, shift=offset)
-            self.channel_affine(unit, dx, scale=along_unit, add=True)
+            self.channel_affine(normalized, dx, scale=along_normalized, add=True)
         return sums
 
 
 def corrections(
-    sums: tuple[Array, Array], dy: Array, inverse_std: Array, tail: Tail | None
+    sums: tuple[Array, Array], dy: Array, inverse_std: Array, scaled: ScaledOutput | None
 ) -> tuple[Array, Array]:
-    """What the statistics' own gradients add to dx: a multiple of `unit`, and a constant."""
+    """What the statistics' own gradients add to dx: a multiple of `normalized`, and a constant."""
     factor = inverse_std / -(dy.size // dy.shape[1])
-    if tail is not None:
-        factor *= tail.scale
+    if scaled is not None:
+        factor *= scaled.scale
     return sums[0] * factor, sums[1] * factor

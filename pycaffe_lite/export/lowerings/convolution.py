@@ -6,35 +6,35 @@ from math import prod
 import numpy as np
 
 from pycaffe_lite.backends.arrays import Shape
-from pycaffe_lite.export.graph import Graph, Value
+from pycaffe_lite.export.onnx_graph import OnnxGraph, Tensor
 from pycaffe_lite.export.registry import lowers
-from pycaffe_lite.layers.convolution import Filtering, Im2col, Sliding
+from pycaffe_lite.layer_types.convolution import ConvolutionBase, Im2col, Sliding
 
 
 @lowers("Convolution")
-def convolution(g: Graph, layer: Filtering, *bottoms: Value) -> list[Value]:
+def convolution(g: OnnxGraph, layer: ConvolutionBase, *bottoms: Tensor) -> list[Tensor]:
     return [_filter(g, "Conv", layer, x, _end_pads(layer, x)) for x in bottoms]
 
 
 @lowers("Deconvolution")
-def deconvolution(g: Graph, layer: Filtering, *bottoms: Value) -> list[Value]:
+def deconvolution(g: OnnxGraph, layer: ConvolutionBase, *bottoms: Tensor) -> list[Tensor]:
     return [_filter(g, "ConvTranspose", layer, x, layer.window.pad) for x in bottoms]
 
 
 @lowers("Im2col")
-def im2col(g: Graph, layer: Im2col, x: Value) -> Value:
+def im2col(g: OnnxGraph, layer: Im2col, x: Tensor) -> Tensor:
     kernel = layer.window.kernel
     one_tap_each = g.floats(np.eye(prod(kernel)).reshape(-1, 1, *(kernel or (1,))), "weight")
     geometry = _geometry(layer, _end_pads(layer, x))
     return _as_batch(g, layer, x, 1, lambda planes: g.op("Conv", planes, one_tap_each, **geometry))
 
 
-def _filter(g: Graph, op: str, layer: Filtering, x: Value, end_pads: Shape) -> Value:
+def _filter(g: OnnxGraph, op: str, layer: ConvolutionBase, x: Tensor, end_pads: Shape) -> Tensor:
     weight, has_space = layer.weight.values.read_on_host(), bool(layer.window.kernel)
     w = g.floats(weight if has_space else weight[..., None], "weight")
     b = g.floats(layer.bias or np.zeros(layer.filters), "bias")
 
-    def apply(batch: Value) -> Value:
+    def apply(batch: Tensor) -> Tensor:
         return g.op(op, batch, w, b, group=layer.groups, **_geometry(layer, end_pads))
 
     if layer.axis != 1 or not has_space:
@@ -53,8 +53,8 @@ def _geometry(layer: Sliding, end_pads: Shape) -> dict[str, Shape]:
 
 
 def _as_batch(
-    g: Graph, layer: Sliding, x: Value, channels: int, apply: Callable[[Value], Value]
-) -> Value:
+    g: OnnxGraph, layer: Sliding, x: Tensor, channels: int, apply: Callable[[Tensor], Tensor]
+) -> Tensor:
     """ONNX takes one axis before the channels, and at least one after them."""
     sizes = g.sizes(x)
     y = apply(g.reshape(x, [-1, channels, *(sizes[layer.axis + 1 :] or [1])]))
@@ -62,7 +62,7 @@ def _as_batch(
     return g.reshape(y, [*sizes[: layer.axis], -1, *out_size])
 
 
-def _end_pads(layer: Sliding, x: Value) -> Shape:
+def _end_pads(layer: Sliding, x: Tensor) -> Shape:
     """On an input that is smaller than the window, Caffe pads as far as the window needs."""
     win, size = layer.window, x.shape[layer.axis + 1 :]
     overhang = enumerate(win.overhang(size, layer.out_size(size)), layer.axis + 1)

@@ -7,24 +7,24 @@ from numpy.random import Generator
 
 from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.core.blob import Blob
-from pycaffe_lite.export.graph import Graph, Value
+from pycaffe_lite.export.onnx_graph import OnnxGraph, Tensor
 from pycaffe_lite.export.registry import lowers, samples
-from pycaffe_lite.layers.dense import Embed, InnerProduct
+from pycaffe_lite.layer_types.dense import Embed, InnerProduct
 
 
-def project(g: Graph, x: Value, axis: int, w: Array, bias: Blob | None = None) -> Value:
+def project(g: OnnxGraph, x: Tensor, axis: int, w: Array, bias: Blob | None = None) -> Tensor:
     """x Wᵀ + b, with all axes from `axis` on flattened into one."""
     if len(x.shape) != axis + 1:
         x = g.reshape(x, [*[0] * axis, w.shape[1]])
     return _biased(g, g.op("MatMul", x, g.floats(w.T, "weight")), bias)
 
 
-def _biased(g: Graph, x: Value, bias: Blob | None) -> Value:
+def _biased(g: OnnxGraph, x: Tensor, bias: Blob | None) -> Tensor:
     return g.op("Add", x, g.floats(bias, "bias")) if bias else x
 
 
 @lowers("InnerProduct")
-def inner_product(g: Graph, layer: InnerProduct, x: Value) -> Value:
+def inner_product(g: OnnxGraph, layer: InnerProduct, x: Tensor) -> Tensor:
     weight = layer.out_by_in(layer.weight.values.read_on_host())
     if layer.axis != 1:
         return project(g, x, layer.axis, weight, layer.bias)
@@ -35,7 +35,7 @@ def inner_product(g: Graph, layer: InnerProduct, x: Value) -> Value:
 
 
 @lowers("Embed")
-def embed(g: Graph, layer: Embed, x: Value) -> Value:
+def embed(g: OnnxGraph, layer: Embed, x: Tensor) -> Tensor:
     """Takes its indices as floats, as Caffe does."""
     g.watch(x)
     rows = g.op("Gather", g.floats(layer.weight, "weight"), g.cast(x, np.int64), axis=0)

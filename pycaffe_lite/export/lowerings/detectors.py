@@ -8,17 +8,17 @@ from numpy.random import Generator
 from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.backends.reference.pooling import LOWEST
 from pycaffe_lite.errors import ExportError
-from pycaffe_lite.export.graph import Graph, Size, Value
+from pycaffe_lite.export.onnx_graph import OnnxGraph, Size, Tensor
 from pycaffe_lite.export.registry import compares, lowers, samples
-from pycaffe_lite.layers.forks.detection import ADAPTS_ABOVE, DetectionOutput
-from pycaffe_lite.layers.forks.priors import PriorBox
-from pycaffe_lite.layers.forks.regions import ROIPooling
+from pycaffe_lite.layer_types.forks.detection import ADAPTS_ABOVE, DetectionOutput
+from pycaffe_lite.layer_types.forks.priors import PriorBox
+from pycaffe_lite.layer_types.forks.regions import ROIPooling
 from pycaffe_lite.net.deploy import relative_error
 
 _FAR_AWAY = -1000
 
 
-def _count_up(g: Graph, stop: Size) -> Value:
+def _count_up(g: OnnxGraph, stop: Size) -> Tensor:
     """0, 1, 2... as a column of floats."""
     if isinstance(stop, int):
         return g.floats(np.arange(stop)[:, None])
@@ -35,7 +35,7 @@ def _at_most(size: Size, limit: int | None) -> Size:
 
 
 @lowers("ROIPooling")
-def roi_pooling(g: Graph, layer: ROIPooling, x: Value, regions: Value) -> Value:
+def roi_pooling(g: OnnxGraph, layer: ROIPooling, x: Tensor, regions: Tensor) -> Tensor:
     """OpenCV 5 cannot run it."""
     g.watch(regions)
     rows = regions if len(regions.shape) == 2 else g.reshape(regions, [-1, 5])
@@ -51,7 +51,7 @@ def regions_in_the_image(layer: ROIPooling, shapes: Sequence[Shape], random: Gen
 
 
 @lowers("PriorBox")
-def prior_box(g: Graph, layer: PriorBox, x: Value, image: Value) -> Value:
+def prior_box(g: OnnxGraph, layer: PriorBox, x: Tensor, image: Tensor) -> Tensor:
     """A constant, unless the height or the width is dynamic."""
     if (x.dynamic | image.dynamic).isdisjoint((2, 3)):
         return g.floats(layer.priors(x.shape[2:], image.shape[2:]), "priors")
@@ -72,12 +72,12 @@ def prior_box(g: Graph, layer: PriorBox, x: Value, image: Value) -> Value:
     return g.reshape(g.op("Concat", boxes, variances, axis=0), [1, 2, -1])
 
 
-def _clipped(g: Graph, boxes: Value, clips: bool) -> Value:
+def _clipped(g: OnnxGraph, boxes: Tensor, clips: bool) -> Tensor:
     return g.op("Clip", boxes, g.floats(0), g.floats(1)) if clips else boxes
 
 
 @lowers("DetectionOutput")
-def detection_output(g: Graph, layer: DetectionOutput, *bottoms: Value) -> Value:
+def detection_output(g: OnnxGraph, layer: DetectionOutput, *bottoms: Tensor) -> Tensor:
     """With its suppression, and Caffe's (1, 1, N, 7) rows. An `eta` that acts is refused."""
     if layer.eta < 1 and layer.max_overlap > ADAPTS_ABOVE:
         raise ExportError("ONNX's NonMaxSuppression has no eta")
@@ -108,7 +108,9 @@ def detection_output(g: Graph, layer: DetectionOutput, *bottoms: Value) -> Value
     return _listed(g, g.op("Concat", *parts, axis=1), g.reshape(survivors, [-1]), images, batch)
 
 
-def _decode(g: Graph, layer: DetectionOutput, offsets: Value, priors: Value, count: Size) -> Value:
+def _decode(
+    g: OnnxGraph, layer: DetectionOutput, offsets: Tensor, priors: Tensor, count: Size
+) -> Tensor:
     """(images · sets, priors, 4), with one set of boxes or one for each of the `labels`."""
     if layer.box_sets > 1:
         offsets = g.reshape(offsets, [0, -1, layer.box_sets, 4])
@@ -133,11 +135,13 @@ def _decode(g: Graph, layer: DetectionOutput, offsets: Value, priors: Value, cou
     return _clipped(g, boxes, layer.clips)
 
 
-def _halves(g: Graph, boxes: Value) -> tuple[Value, Value]:
+def _halves(g: OnnxGraph, boxes: Tensor) -> tuple[Tensor, Tensor]:
     return g.slice(boxes, 2, 0, 2), g.slice(boxes, 2, 2, 4)
 
 
-def _suppress(g: Graph, layer: DetectionOutput, boxes: Value, scores: Value, ranks: Size) -> Value:
+def _suppress(
+    g: OnnxGraph, layer: DetectionOutput, boxes: Tensor, scores: Tensor, ranks: Size
+) -> Tensor:
     """The scores, flattened, with the lowest float in place of those that fall out."""
     # Runtimes differ on tied and negative scores, so a countdown stands in for the sorted ones.
     countdown = g.op("Sub", g.cast(g.int64([ranks])), _count_up(g, ranks))
@@ -156,12 +160,12 @@ def _suppress(g: Graph, layer: DetectionOutput, boxes: Value, scores: Value, ran
     return _only(g, g.reshape(scores, [-1]), places, axis=0)
 
 
-def _only(g: Graph, scores: Value, places: Value, axis: int) -> Value:
+def _only(g: OnnxGraph, scores: Tensor, places: Tensor, axis: int) -> Tensor:
     kept = g.op("GatherElements", scores, places, axis=axis)
     return g.op("ScatterElements", g.op("Min", scores, g.floats(LOWEST)), places, kept, axis=axis)
 
 
-def _listed(g: Graph, rows: Value, survivors: Value, images: Value, batch: Size) -> Value:
+def _listed(g: OnnxGraph, rows: Tensor, survivors: Tensor, images: Tensor, batch: Size) -> Tensor:
     """The rows that have a score or, if none has, each image's row of −1."""
     lowest = g.floats(LOWEST)
     is_empty = g.op("Equal", g.op("ReduceMax", survivors), lowest)

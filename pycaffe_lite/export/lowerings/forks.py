@@ -9,44 +9,44 @@ from numpy.random import Generator
 from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.core.layer import Layer
 from pycaffe_lite.errors import ExportError
-from pycaffe_lite.export.graph import END, Graph, Size, Value
 from pycaffe_lite.export.lowerings.convolution import convolution
 from pycaffe_lite.export.lowerings.normalization import batch_norm, doubles, fold
+from pycaffe_lite.export.onnx_graph import END, OnnxGraph, Size, Tensor
 from pycaffe_lite.export.registry import lowers, samples
-from pycaffe_lite.layers.forks.batch_norms import ScaledBatchNorm
-from pycaffe_lite.layers.forks.channels import Normalize
-from pycaffe_lite.layers.forks.rearranging import CropCenter, Permute, ShuffleChannel
-from pycaffe_lite.layers.forks.resizing import Interp, Resizing, Upsample
+from pycaffe_lite.layer_types.forks.batch_norms import ScaledBatchNorm
+from pycaffe_lite.layer_types.forks.channels import Normalize
+from pycaffe_lite.layer_types.forks.rearranging import CropCenter, Permute, ShuffleChannel
+from pycaffe_lite.layer_types.forks.resizing import Interp, Resizing, Upsample
 
 lowers("ConvolutionDepthwise", "DepthwiseConvolution")(convolution)
 
 
 @lowers("Permute")
-def permute(g: Graph, layer: Permute, x: Value) -> Value:
+def permute(g: OnnxGraph, layer: Permute, x: Tensor) -> Tensor:
     return g.op("Transpose", x, perm=layer.order)
 
 
 @lowers("ShuffleChannel")
-def shuffle_channel(g: Graph, layer: ShuffleChannel, x: Value) -> Value:
+def shuffle_channel(g: OnnxGraph, layer: ShuffleChannel, x: Tensor) -> Tensor:
     _, channels, *space = g.sizes(x)
     grouped = g.reshape(x, [0, layer.groups, channels // layer.groups, -1])
     return g.reshape(g.op("Transpose", grouped, perm=layer.order), [0, channels, *space])
 
 
 @lowers("CropCenter")
-def crop_center(g: Graph, layer: CropCenter, x: Value) -> Value:
+def crop_center(g: OnnxGraph, layer: CropCenter, x: Tensor) -> Tensor:
     return g.op("Slice", x, g.int64(layer.margins), g.int64(-m or END for m in layer.margins))
 
 
 @lowers("Axpy")
-def axpy(g: Graph, layer: Layer, a: Value, x: Value, y: Value) -> Value:
+def axpy(g: OnnxGraph, layer: Layer, a: Tensor, x: Tensor, y: Tensor) -> Tensor:
     if len(a.shape) != len(x.shape):
         a = g.reshape(a, [0, 0, *(1 for _ in x.shape[2:])])
     return g.op("Add", g.op("Mul", a, x), y)
 
 
 @lowers("Normalize")
-def normalize(g: Graph, layer: Normalize, x: Value) -> Value:
+def normalize(g: OnnxGraph, layer: Normalize, x: Tensor) -> Tensor:
     """SSD's."""
     squares = g.op("ReduceSumSquare", x, axes=layer.axes)
     norms = g.op("Sqrt", g.op("Add", squares, g.floats(layer.eps, "eps")))
@@ -55,7 +55,7 @@ def normalize(g: Graph, layer: Normalize, x: Value) -> Value:
 
 
 @lowers("BN", "BatchNormScale")
-def scaled_batch_norm(g: Graph, layer: ScaledBatchNorm, x: Value) -> Value:
+def scaled_batch_norm(g: OnnxGraph, layer: ScaledBatchNorm, x: Tensor) -> Tensor:
     """Frozen, if the layer stores statistics."""
     if layer.averages and not doubles(layer.averages[1]).any():
         raise ExportError("it has never seen data, so it has no statistics to freeze")
@@ -69,12 +69,12 @@ def scaled_batch_norm(g: Graph, layer: ScaledBatchNorm, x: Value) -> Value:
     return g.op("Add", y, g.floats(shift.reshape(per_channel), "shift"))
 
 
-def _out_size(g: Graph, layer: Resizing, bottoms: Sequence[Value]) -> list[Size]:
+def _out_size(g: OnnxGraph, layer: Resizing, bottoms: Sequence[Tensor]) -> list[Size]:
     return layer.out_size(*(g.sizes(x)[2:] for x in bottoms))
 
 
 @lowers("Interp")
-def interp(g: Graph, layer: Interp, *bottoms: Value) -> Value:
+def interp(g: OnnxGraph, layer: Interp, *bottoms: Tensor) -> Tensor:
     x, p = bottoms[0], layer.spec.interp_param
     shape = g.int64([*g.sizes(x)[:2], *_out_size(g, layer, bottoms)])
     for axis in (2, 3) if layer.cropped else ():
@@ -84,7 +84,7 @@ def interp(g: Graph, layer: Interp, *bottoms: Value) -> Value:
 
 
 @lowers("Upsample")
-def upsample(g: Graph, layer: Upsample, x: Value, mask: Value | None = None) -> Value:
+def upsample(g: OnnxGraph, layer: Upsample, x: Tensor, mask: Tensor | None = None) -> Tensor:
     """YOLO's, and SegNet's with a mask."""
     if mask is None:
         settings = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
@@ -100,7 +100,9 @@ def upsample(g: Graph, layer: Upsample, x: Value, mask: Value | None = None) -> 
     return g.reshape(y if mask.is_distinct else g.slice(y, 2, spare), [0, 0, height, width])
 
 
-def _without_repeats(g: Graph, places: Value, values: Value, count: Size) -> tuple[Value, Value]:
+def _without_repeats(
+    g: OnnxGraph, places: Tensor, values: Tensor, count: Size
+) -> tuple[Tensor, Tensor]:
     """ONNX does not say which of several values for one place stays, where SegNet keeps the last.
 
     So all places move up by `count`, and each loser gets one of its own below them.

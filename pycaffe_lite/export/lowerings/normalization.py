@@ -7,20 +7,20 @@ from numpy.typing import NDArray
 
 from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.errors import ExportError
-from pycaffe_lite.export.graph import Graph, Value
+from pycaffe_lite.export.onnx_graph import OnnxGraph, Tensor
 from pycaffe_lite.export.registry import lowers
-from pycaffe_lite.layers.contrast import LRN, MVN
-from pycaffe_lite.layers.normalization import BatchNorm, Bias, Broadcast, Scale
+from pycaffe_lite.layer_types.contrast import LRN, MVN
+from pycaffe_lite.layer_types.normalization import BatchNorm, Bias, Broadcast, Scale
 
 # A constant channel becomes 0 but for rounding, where any other gets values near 1.
-_STANDARD_UNIT = 1
+_STANDARD_SIZE = 1
 
 
 def doubles(blob: Blob) -> NDArray[np.float64]:
     return np.asarray(blob.values.read_on_host(), np.float64)
 
 
-def fold(x: Value, scale: Any, shift: Any) -> Value:
+def fold(x: Tensor, scale: Any, shift: Any) -> Tensor:
     """x · scale + shift for each channel, by changing the weights that made x."""
     assert x.affine is not None
     w, b = x.affine
@@ -30,19 +30,19 @@ def fold(x: Value, scale: Any, shift: Any) -> Value:
     return x
 
 
-def _moments(g: Graph, x: Value, axes: list[int]) -> tuple[Value, Value]:
+def _moments(g: OnnxGraph, x: Tensor, axes: list[int]) -> tuple[Tensor, Tensor]:
     """x less its mean, and its variance."""
     centered = g.op("Sub", x, g.op("ReduceMean", x, axes=axes))
     return centered, g.op("ReduceMean", g.op("Mul", centered, centered), axes=axes)
 
 
 @lowers("BatchNorm")
-def batch_norm(g: Graph, layer: BatchNorm, x: Value) -> Value:
+def batch_norm(g: OnnxGraph, layer: BatchNorm, x: Tensor) -> Tensor:
     """Frozen, unless a deploy net sets `use_global_stats: false`."""
     if not layer.frozen:
         centered, spread = _moments(g, x, [0, *range(2, len(x.shape))])
         y = g.op("Div", centered, g.op("Sqrt", g.op("Add", spread, g.floats(layer.eps, "eps"))))
-        y.unit = _STANDARD_UNIT
+        y.error_floor = _STANDARD_SIZE
         return y
     mean_sum, variance_sum, weight = map(doubles, layer.slots[:3])
     if weight[0] == 0:
@@ -61,7 +61,7 @@ def batch_norm(g: Graph, layer: BatchNorm, x: Value) -> Value:
 
 
 @lowers("Scale")
-def scale(g: Graph, layer: Scale, x: Value, factor: Value | None = None) -> Value:
+def scale(g: OnnxGraph, layer: Scale, x: Tensor, factor: Tensor | None = None) -> Tensor:
     if layer.weight and layer.per_channel and x.affine:
         return fold(x, doubles(layer.weight), doubles(layer.bias) if layer.bias else 0)
     y = g.op("Mul", x, _lined_up(g, layer, x, factor or layer.slots[0]))
@@ -69,13 +69,13 @@ def scale(g: Graph, layer: Scale, x: Value, factor: Value | None = None) -> Valu
 
 
 @lowers("Bias")
-def bias(g: Graph, layer: Bias, x: Value, shift: Value | None = None) -> Value:
+def bias(g: OnnxGraph, layer: Bias, x: Tensor, shift: Tensor | None = None) -> Tensor:
     if layer.weight and layer.per_channel and x.affine:
         return fold(x, 1, doubles(layer.weight))
     return g.op("Add", x, _lined_up(g, layer, x, shift or layer.slots[0]))
 
 
-def _lined_up(g: Graph, layer: Broadcast, x: Value, operand: Value | Blob) -> Value:
+def _lined_up(g: OnnxGraph, layer: Broadcast, x: Tensor, operand: Tensor | Blob) -> Tensor:
     """ONNX lines operands up on the right, and Caffe at `axis`."""
     span = operand.shape
     trailing = (1,) * (len(x.shape) - layer.axis - len(span)) if span else ()
@@ -85,7 +85,7 @@ def _lined_up(g: Graph, layer: Broadcast, x: Value, operand: Value | Blob) -> Va
 
 
 @lowers("LRN")
-def lrn(g: Graph, layer: LRN, x: Value) -> Value:
+def lrn(g: OnnxGraph, layer: LRN, x: Tensor) -> Tensor:
     """Across channels and within one."""
     p = layer.spec.lrn_param
     if layer.across_channels:
@@ -97,11 +97,11 @@ def lrn(g: Graph, layer: LRN, x: Value) -> Value:
 
 
 @lowers("MVN")
-def mvn(g: Graph, layer: MVN, x: Value) -> Value:
+def mvn(g: OnnxGraph, layer: MVN, x: Tensor) -> Tensor:
     axes = len(x.shape)
     padded = g.reshape(x, [0] * axes + [1] * (4 - axes)) if axes < 4 else x
     y, variance = _moments(g, padded, list(range(layer.axis, max(4, axes))))
     if layer.divides:
         y = g.op("Div", y, g.op("Add", g.op("Sqrt", variance), g.floats(layer.eps, "eps")))
-        y.unit = _STANDARD_UNIT
+        y.error_floor = _STANDARD_SIZE
     return g.reshape(y, [0] * axes) if axes < 4 and layer.spec.top == layer.spec.bottom else y

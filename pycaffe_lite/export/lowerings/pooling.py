@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from pycaffe_lite.backends.arrays import Shape
-from pycaffe_lite.export.graph import Graph, Size, Value
+from pycaffe_lite.export.onnx_graph import OnnxGraph, Size, Tensor
 from pycaffe_lite.export.registry import lowers
-from pycaffe_lite.layers.pooling import SPP, Pooling
+from pycaffe_lite.layer_types.pooling import SPP, Pooling
 
 
 @lowers("Pooling")
-def pooling(g: Graph, layer: Pooling, x: Value) -> Value | list[Value]:
+def pooling(g: OnnxGraph, layer: Pooling, x: Tensor) -> Tensor | list[Tensor]:
     """With Caffe's rounding at any size. STOCHASTIC is as in TEST."""
     if layer.method != "MAX":
         return _means(g, layer.method, x, partial(_average, g, layer, _overhang(g, layer, x)))
@@ -31,7 +31,7 @@ def pooling(g: Graph, layer: Pooling, x: Value) -> Value | list[Value]:
     return [y, mask]
 
 
-def _overhang(g: Graph, layer: Pooling, x: Value) -> Shape:
+def _overhang(g: OnnxGraph, layer: Pooling, x: Tensor) -> Shape:
     """End padding that makes rounding down give Caffe's windows: runtimes differ on `ceil_mode`."""
     win, size = layer.window, x.shape[2:]
     if layer.is_global or (g.for_one_size and x.dynamic.isdisjoint((2, 3))):
@@ -48,11 +48,11 @@ def _geometry(layer: Pooling, start: Shape, end: Shape) -> dict[str, Any]:
     return {"kernel_shape": win.kernel, "strides": win.stride, "pads": start + end}
 
 
-def _maxima(g: Graph, layer: Pooling, x: Value, count: int) -> list[Value]:
+def _maxima(g: OnnxGraph, layer: Pooling, x: Tensor, count: int) -> list[Tensor]:
     return g.ops("MaxPool", count, x, **_geometry(layer, layer.window.pad, _overhang(g, layer, x)))
 
 
-def _average(g: Graph, layer: Pooling, overhang: Shape, x: Value) -> Value:
+def _average(g: OnnxGraph, layer: Pooling, overhang: Shape, x: Tensor) -> Tensor:
     """Caffe's divisor counts the declared padding, but nothing that hangs beyond it."""
     if layer.is_global:
         return g.op("GlobalAveragePool", x)
@@ -66,11 +66,11 @@ def _average(g: Graph, layer: Pooling, overhang: Shape, x: Value) -> Value:
     return g.op("AveragePool", x, count_include_pad=0, **_geometry(layer, (0, 0), uncounted))
 
 
-def _framed(g: Graph, x: Value, start: Shape, end: Shape) -> Value:
+def _framed(g: OnnxGraph, x: Tensor, start: Shape, end: Shape) -> Tensor:
     return g.op("Pad", x, g.int64([0, 0, *start, 0, 0, *end]))
 
 
-def _means(g: Graph, method: str, x: Value, average: Callable[[Value], Value]) -> Value:
+def _means(g: OnnxGraph, method: str, x: Tensor, average: Callable[[Tensor], Tensor]) -> Tensor:
     """The plain mean, or for STOCHASTIC Σx² / Σx where Σx > 0."""
     mean, zero = average(x), g.floats(0)
     if method == "AVE":
@@ -81,21 +81,21 @@ def _means(g: Graph, method: str, x: Value, average: Callable[[Value], Value]) -
 
 
 @lowers("SPP")
-def spp(g: Graph, layer: SPP, x: Value) -> Value:
+def spp(g: OnnxGraph, layer: SPP, x: Tensor) -> Tensor:
     levels = [_binned(g, level.method, x, 2**n) for n, level in enumerate(layer.levels)]
     if len(levels) == 1:
         return levels[0]
     return g.op("Concat", *(g.op("Flatten", y, axis=1) for y in levels), axis=1)
 
 
-def _binned(g: Graph, method: str, x: Value, bins: int) -> Value:
+def _binned(g: OnnxGraph, method: str, x: Tensor, bins: int) -> Tensor:
     """(N, C, bins, bins). The kernel follows the input's size, so no pooling operator will do."""
     size = g.sizes(x)[2:]
     kernel = [(n + bins - 1) // bins for n in size]
     spare = [k * bins - n for k, n in zip(kernel, size, strict=True)]
     pads: list[Size] = [0, 0, *((n + 1) // 2 for n in spare), 0, 0, *(n // 2 for n in spare)]
 
-    def reduce(op: str, fill: float, values: Value) -> Value:
+    def reduce(op: str, fill: float, values: Tensor) -> Tensor:
         padded = g.op("Pad", values, g.int64(pads), g.floats(fill))
         cells = g.reshape(padded, [0, 0, bins, kernel[0], bins, kernel[1]])
         return g.op(op, cells, axes=[3, 5], keepdims=0)

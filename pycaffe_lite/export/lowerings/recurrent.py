@@ -8,17 +8,17 @@ from numpy.random import Generator
 
 from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.core.layer import Layer
-from pycaffe_lite.export.graph import Graph, Value
 from pycaffe_lite.export.lowerings.dense import project
+from pycaffe_lite.export.onnx_graph import OnnxGraph, Tensor
 from pycaffe_lite.export.registry import lowers, samples
-from pycaffe_lite.layers.recurrent import Recurrent
+from pycaffe_lite.layer_types.recurrent import Recurrent
 
-Cell = Callable[..., list[Value]]
+Cell = Callable[..., list[Tensor]]
 """From z, cont and the state other than h, to the next state. Each is (N, ...)."""
 
 
 @lowers("RNN")
-def rnn(g: Graph, layer: Recurrent, *bottoms: Value) -> list[Value]:
+def rnn(g: OnnxGraph, layer: Recurrent, *bottoms: Tensor) -> list[Tensor]:
     """A Scan, with `cont`. Each run starts from zeros, unless `expose_hidden` is set."""
     h, *ends = _over_time(g, layer, bottoms, lambda z, cont: [g.op("Tanh", z)])
     weight, bias = layer.slots[-2:]
@@ -26,13 +26,13 @@ def rnn(g: Graph, layer: Recurrent, *bottoms: Value) -> list[Value]:
 
 
 @lowers("LSTM")
-def lstm(g: Graph, layer: Recurrent, *bottoms: Value) -> list[Value]:
+def lstm(g: OnnxGraph, layer: Recurrent, *bottoms: Tensor) -> list[Tensor]:
     """A Scan, with `cont`. Each run starts from zeros, unless `expose_hidden` is set."""
     return _over_time(g, layer, bottoms, partial(_lstm_cell, g, 1))
 
 
 @lowers("LSTMUnit")
-def lstm_unit(g: Graph, layer: Layer, c: Value, z: Value, cont: Value) -> list[Value]:
+def lstm_unit(g: OnnxGraph, layer: Layer, c: Tensor, z: Tensor, cont: Tensor) -> list[Tensor]:
     return _lstm_cell(g, 2, z, g.reshape(cont, [0, 0, 1]), c)[::-1]
 
 
@@ -43,7 +43,7 @@ def continuations(layer: Layer, shapes: Sequence[Shape], random: Generator) -> A
     return np.indices(shapes[1]).sum(axis=0) % 3 != 2
 
 
-def _lstm_cell(g: Graph, axis: int, z: Value, cont: Value, c: Value) -> list[Value]:
+def _lstm_cell(g: OnnxGraph, axis: int, z: Tensor, cont: Tensor, c: Tensor) -> list[Tensor]:
     *gates, candidate = g.ops("Split", 4, z, axis=axis)
     i, f, o = (g.op("Sigmoid", gate) for gate in gates)
     kept = g.op("Mul", g.op("Mul", cont, f), c)
@@ -51,7 +51,9 @@ def _lstm_cell(g: Graph, axis: int, z: Value, cont: Value, c: Value) -> list[Val
     return [g.op("Mul", o, g.op("Tanh", c)), c]
 
 
-def _over_time(g: Graph, layer: Recurrent, bottoms: Sequence[Value], cell: Cell) -> list[Value]:
+def _over_time(
+    g: OnnxGraph, layer: Recurrent, bottoms: Sequence[Tensor], cell: Cell
+) -> list[Tensor]:
     """Every step's h, and then the last state if it is exposed."""
     x, cont, *given = bottoms
     z = project(g, x, 2, layer.wx.values.read_on_host(), layer.bias)
@@ -61,7 +63,7 @@ def _over_time(g: Graph, layer: Recurrent, bottoms: Sequence[Value], cell: Cell)
     starts = [g.reshape(start, [-1, layer.size]) for start in given] or [zeros] * layer.num_states
     wh = g.floats(layer.wh.values.read_on_host().T, "weight")
 
-    def step(*values: Value) -> list[Value]:
+    def step(*values: Tensor) -> list[Tensor]:
         h, *others, z, cont = values
         z = g.op("Add", z, g.op("MatMul", g.op("Mul", cont, h), wh))
         state = cell(z, cont, *others)

@@ -2,27 +2,27 @@
 
 from functools import partial, reduce
 
-from pycaffe_lite.export.graph import END, Graph, Value
+from pycaffe_lite.export.onnx_graph import END, OnnxGraph, Tensor
 from pycaffe_lite.export.registry import lowers
-from pycaffe_lite.layers.eltwise import Eltwise
-from pycaffe_lite.layers.reductions import ArgMax, Reduction
+from pycaffe_lite.layer_types.eltwise import Eltwise
+from pycaffe_lite.layer_types.reductions import ArgMax, Reduction
 
 _COMBINATIONS = {"SUM": "Add", "PROD": "Mul", "MAX": "Max"}
 _REDUCTIONS = {"ASUM": "ReduceL1", "SUMSQ": "ReduceSumSquare", "MEAN": "ReduceMean"}
 
 
-def _times(g: Graph, x: Value, coeff: float) -> Value:
+def _times(g: OnnxGraph, x: Tensor, coeff: float) -> Tensor:
     return x if coeff == 1 else g.op("Mul", x, g.floats(coeff, "coeff"))
 
 
 @lowers("Eltwise")
-def eltwise(g: Graph, layer: Eltwise, *bottoms: Value) -> Value:
+def eltwise(g: OnnxGraph, layer: Eltwise, *bottoms: Tensor) -> Tensor:
     terms = map(partial(_times, g), bottoms, layer.coeffs) if layer.operation == "SUM" else bottoms
     return reduce(partial(g.op, _COMBINATIONS[layer.operation]), terms)
 
 
 @lowers("Reduction")
-def reduction(g: Graph, layer: Reduction, x: Value) -> Value:
+def reduction(g: OnnxGraph, layer: Reduction, x: Tensor) -> Tensor:
     axes = list(range(layer.axis, len(x.shape)))
     if layer.operation == "SUM":
         y = g.op("ReduceSum", x, g.int64(axes), keepdims=0)
@@ -32,7 +32,7 @@ def reduction(g: Graph, layer: Reduction, x: Value) -> Value:
 
 
 @lowers("ArgMax")
-def argmax(g: Graph, layer: ArgMax, x: Value) -> Value:
+def argmax(g: OnnxGraph, layer: ArgMax, x: Tensor) -> Tensor:
     """Ties go to the highest index, as in Caffe."""
     g.watch(x)
     if layer.axis is not None:
@@ -42,7 +42,7 @@ def argmax(g: Graph, layer: ArgMax, x: Value) -> Value:
     return g.reshape(rows, [0, 1 + layer.gives_values, layer.top_k, *(1 for _ in x.shape[3:])])
 
 
-def _ranked(g: Graph, x: Value, axis: int, count: int) -> tuple[Value, Value]:
+def _ranked(g: OnnxGraph, x: Tensor, axis: int, count: int) -> tuple[Tensor, Tensor]:
     """The indices of the largest values, and those values."""
     if count == 1:
         indices = g.op("ArgMax", x, axis=axis, select_last_index=1)

@@ -9,45 +9,45 @@ from numpy.random import Generator
 
 from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.core.layer import Layer
-from pycaffe_lite.export.graph import END, Graph, Size, Value
+from pycaffe_lite.export.onnx_graph import END, OnnxGraph, Size, Tensor
 from pycaffe_lite.export.registry import compares, lowers, samples
-from pycaffe_lite.layers.routing import Concat, Parameter, Slice
-from pycaffe_lite.layers.shaping import Crop, Flatten, Reshape, Tile
-from pycaffe_lite.layers.sources import DummyData
+from pycaffe_lite.layer_types.routing import Concat, LearnedBlob, Slice
+from pycaffe_lite.layer_types.shaping import Crop, Flatten, Reshape, Tile
+from pycaffe_lite.layer_types.sources import DummyData
 from pycaffe_lite.net.deploy import relative_error
 
 
 @lowers("Split")
-def split(g: Graph, layer: Layer, x: Value) -> list[Value]:
+def split(g: OnnxGraph, layer: Layer, x: Tensor) -> list[Tensor]:
     x.affine = None  # Folding for one reader would change what the others see.
     return [x] * len(layer.spec.top)
 
 
 @lowers("Silence")
-def silence(g: Graph, layer: Layer, *bottoms: Value) -> list[Value]:
+def silence(g: OnnxGraph, layer: Layer, *bottoms: Tensor) -> list[Tensor]:
     """Dropped, with whatever only it reads, unless the net has no other output."""
     return []
 
 
 @lowers("Parameter")
-def parameter(g: Graph, layer: Parameter) -> Value:
+def parameter(g: OnnxGraph, layer: LearnedBlob) -> Tensor:
     return g.floats(layer.weight, "weight")
 
 
 @lowers("DummyData")
-def dummy_data(g: Graph, layer: DummyData) -> list[Value]:
+def dummy_data(g: OnnxGraph, layer: DummyData) -> list[Tensor]:
     """A constant, if its filler is constant and the net has another input. If not, an input."""
     tops = zip(layer.fillers, g.top_shapes, strict=True)
     return [g.floats(np.full(shape, filler.value, np.float32)) for filler, shape in tops]
 
 
 @lowers("Concat")
-def concat(g: Graph, layer: Concat, *bottoms: Value) -> Value:
+def concat(g: OnnxGraph, layer: Concat, *bottoms: Tensor) -> Tensor:
     return g.op("Concat", *bottoms, axis=layer.axis) if len(bottoms) > 1 else bottoms[0]
 
 
 @lowers("Slice")
-def slices(g: Graph, layer: Slice, x: Value) -> list[Value]:
+def slices(g: OnnxGraph, layer: Slice, x: Tensor) -> list[Tensor]:
     count = len(layer.spec.top)
     equal = [g.size(x, layer.axis) // count * n for n in range(1, count)]
     cuts: list[Size] = [0, *(layer.spec.slice_param.slice_point or equal), END]
@@ -55,26 +55,26 @@ def slices(g: Graph, layer: Slice, x: Value) -> list[Value]:
 
 
 @lowers("Flatten")
-def flatten(g: Graph, layer: Flatten, x: Value) -> Value:
+def flatten(g: OnnxGraph, layer: Flatten, x: Tensor) -> Tensor:
     start, stop = layer.axes.start, layer.axes.stop
     merged = prod(x.shape[start:stop]) if x.dynamic.isdisjoint(layer.axes) else -1
     return g.reshape(x, [*[0] * start, merged, *g.sizes(x)[stop:]])
 
 
 @lowers("Reshape")
-def reshape(g: Graph, layer: Reshape, x: Value) -> Value:
+def reshape(g: OnnxGraph, layer: Reshape, x: Tensor) -> Tensor:
     dims = layer.spec.reshape_param.shape.dim
     return g.reshape(x, [*[0] * layer.axes.start, *dims, *g.sizes(x)[layer.axes.stop :]])
 
 
 @lowers("Tile")
-def tile(g: Graph, layer: Tile, x: Value) -> Value:
+def tile(g: OnnxGraph, layer: Tile, x: Tensor) -> Tensor:
     repeats = (layer.tiles if axis == layer.axis else 1 for axis in range(len(x.shape)))
     return g.op("Tile", x, g.int64(repeats))
 
 
 @lowers("Crop")
-def crop(g: Graph, layer: Crop, x: Value, model: Value) -> Value:
+def crop(g: OnnxGraph, layer: Crop, x: Tensor, model: Tensor) -> Tensor:
     """BVLC's. The Crop of HED and the first FCNs, which works out its own offset, is refused."""
     axes = range(layer.axis, len(x.shape))
     starts = [layer.region[axis].start for axis in axes]
@@ -83,7 +83,7 @@ def crop(g: Graph, layer: Crop, x: Value, model: Value) -> Value:
 
 
 @lowers("BatchReindex")
-def batch_reindex(g: Graph, layer: Layer, x: Value, index: Value) -> Value:
+def batch_reindex(g: OnnxGraph, layer: Layer, x: Tensor, index: Tensor) -> Tensor:
     g.watch(index)
     return g.op("Gather", x, g.cast(index, np.int64), axis=0)
 
@@ -94,7 +94,7 @@ def sample_numbers(layer: Layer, shapes: Sequence[Shape], random: Generator) -> 
 
 
 @lowers("Filter")
-def filters(g: Graph, layer: Layer, *bottoms: Value) -> list[Value]:
+def filters(g: OnnxGraph, layer: Layer, *bottoms: Tensor) -> list[Tensor]:
     g.watch(bottoms[-1])
     kept = g.cast(g.reshape(bottoms[-1], [-1]), np.bool_)
     return [g.op("Compress", x, kept, axis=0) for x in bottoms[:-1]]

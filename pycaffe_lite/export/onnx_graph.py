@@ -1,0 +1,158 @@
+"""An ONNX graph under construction."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from pycaffe_lite.backends.arrays import Shape
+from pycaffe_lite.core.blob import Blob
+
+Dims = tuple[int | str, ...]
+"""A shape in which dynamic axes have names."""
+
+END = 2**31 - 1
+"""As the stop of a slice, the end of any axis."""
+
+
+@dataclass(eq=False)
+class Tensor:
+    """A tensor in the graph. Its shape is known only if it is a layer's bottom."""
+
+    hint: str
+    """Its name, unless a blob gives it one."""
+    shape: Shape = ()
+    """As in the net, at the inputs' own sizes."""
+    dynamic: frozenset[int] = frozenset()
+    """The axes whose sizes can differ from `shape` when the graph runs."""
+    constant: NDArray[Any] | None = None
+    affine: "tuple[Tensor, Tensor] | None" = None
+    """A weight and a bias that this tensor alone is linear in, one row for each channel."""
+    error_floor: float = 0
+    """The check measures errors against this, if the tensor's values are all smaller."""
+    is_distinct: bool = False
+    """No channel of a sample holds any value twice."""
+
+
+def _arithmetic(op: str, *, swapped: bool = False) -> Callable[[Any, Any], "DynamicSize"]:
+    def apply(self: "DynamicSize", other: "Size") -> "DynamicSize":
+        operands = [self.tensor, self.graph.int64([other])]
+        return DynamicSize(self.graph, self.graph.op(op, *operands[:: -1 if swapped else 1]))
+
+    return apply
+
+
+@dataclass(frozen=True, eq=False)
+class DynamicSize:
+    """A whole number that is known only when the graph runs. `//` is for sizes from 0 up."""
+
+    graph: "OnnxGraph"
+    tensor: Tensor
+    """int64, of shape (1,)."""
+
+    __add__ = __radd__ = _arithmetic("Add")
+    __mul__ = __rmul__ = _arithmetic("Mul")
+    __sub__, __rsub__ = _arithmetic("Sub"), _arithmetic("Sub", swapped=True)
+    __floordiv__, __rfloordiv__ = _arithmetic("Div"), _arithmetic("Div", swapped=True)
+    __mod__ = _arithmetic("Mod")
+    at_least, at_most = _arithmetic("Max"), _arithmetic("Min")
+
+
+Size = int | DynamicSize
+
+
+@dataclass
+class OnnxNode:
+    op: str
+    inputs: Sequence[Tensor | None]
+    outputs: Sequence[Tensor]
+    attributes: dict[str, Any]
+
+
+@dataclass
+class Body:
+    """A graph that is an operator's attribute. It may read the tensors around it."""
+
+    nodes: list[OnnxNode]
+    inputs: Sequence[Tensor]
+    outputs: Sequence[Tensor]
+
+
+@dataclass
+class OnnxGraph:
+    """Blobs are float32 tensors. Whatever no output needs is left out of the file."""
+
+    scope: str = ""
+    """The layer being lowered."""
+    top_shapes: Sequence[Shape] = ()
+    """Those of its tops, at the inputs' own sizes."""
+    for_one_size: bool = False
+    """The user asked for fixed shapes. OpenCV runs a file at any size, whatever that declares."""
+    nodes: list[OnnxNode] = field(default_factory=list)
+    watched: set[Tensor] = field(default_factory=set)
+
+    def op(self, op: str, *inputs: Tensor | None, **attributes: Any) -> Tensor:
+        """None stands for an optional input that is left out."""
+        return self.ops(op, 1, *inputs, **attributes)[0]
+
+    def ops(self, op: str, count: int, *inputs: Tensor | None, **attributes: Any) -> list[Tensor]:
+        """An operator with `count` outputs."""
+        outputs = [Tensor(f"{self.scope}/{op}") for _ in range(count)]
+        self.nodes.append(OnnxNode(op, inputs, outputs, attributes))
+        return outputs
+
+    def body(self, count: int, build: Callable[..., Sequence[Tensor]]) -> Body:
+        """What `build` makes of `count` float tensors, as the body of a Scan."""
+        inputs, outer = [Tensor(f"{self.scope}/step") for _ in range(count)], self.nodes
+        self.nodes = []
+        body = Body(self.nodes, inputs, [self.op("Identity", y) for y in build(*inputs)])
+        self.nodes = outer
+        return body
+
+    def floats(self, values: Blob | ArrayLike, role: str = "constant") -> Tensor:
+        array = values.values.read_on_host() if isinstance(values, Blob) else np.asarray(values)
+        array = array if array.dtype.kind == "f" else array.astype(np.float32)
+        return Tensor(f"{self.scope}/{role}", array.shape, constant=array)
+
+    def integers(self, values: ArrayLike) -> Tensor:
+        """A constant int64 tensor of any shape."""
+        return Tensor(f"{self.scope}/integers", constant=np.asarray(values, np.int64))
+
+    def int64(self, sizes: Iterable[Size]) -> Tensor:
+        """A vector of sizes, some of which may be dynamic."""
+        parts: list[Any] = list(sizes)
+        if not any(isinstance(n, DynamicSize) for n in parts):
+            return self.integers(parts)
+        parts = [n.tensor if isinstance(n, DynamicSize) else self.integers([n]) for n in parts]
+        return self.op("Concat", *parts, axis=0) if len(parts) > 1 else parts[0]
+
+    def cast(self, x: Tensor, dtype: DTypeLike = np.float32) -> Tensor:
+        return self.op("Cast", x, to=np.dtype(dtype))
+
+    def size(self, x: Tensor, axis: int) -> Size:
+        """The size of a bottom's axis: a plain int unless it is dynamic."""
+        axis %= len(x.shape)
+        return self.measure(x, axis) if axis in x.dynamic else x.shape[axis]
+
+    def sizes(self, x: Tensor) -> list[Size]:
+        return [self.size(x, axis) for axis in range(len(x.shape))]
+
+    def measure(self, x: Tensor, axis: int) -> DynamicSize:
+        """The size of an axis of any tensor, taken when the graph runs."""
+        return DynamicSize(self, self.op("Gather", self.op("Shape", x), self.integers([axis])))
+
+    def reshape(self, x: Tensor, shape: Iterable[Size]) -> Tensor:
+        """As in Caffe, 0 copies a size and −1 infers one."""
+        return self.op("Reshape", x, self.int64(shape))
+
+    def slice(self, x: Tensor, axis: int, start: Size, stop: Size = END) -> Tensor:
+        return self.op("Slice", x, *(self.int64([n]) for n in (start, stop, axis)))
+
+    def watch(self, *bottoms: Tensor) -> None:
+        """Marks the bottoms of a layer that would hide an error, or jump at a rounding error.
+
+        The check compares them, and then hands the net the graph's values to go on with.
+        """
+        self.watched.update(bottoms)

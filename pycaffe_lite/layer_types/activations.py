@@ -1,0 +1,188 @@
+"""Layers that treat each element alone."""
+
+from collections.abc import Sequence
+
+from pycaffe_lite.backends.arrays import Array
+from pycaffe_lite.backends.reference.elements import logistic
+from pycaffe_lite.core.blob import Blob, Blobs
+from pycaffe_lite.core.layer import Layer
+from pycaffe_lite.core.random import STREAM
+from pycaffe_lite.core.registry import register
+from pycaffe_lite.errors import NetError
+from pycaffe_lite.schema import messages as pb
+
+
+class Elementwise(Layer):
+    """Subclasses give the function and its gradient on arrays, in any memory order."""
+
+    def apply(self, x: Array, y: Array) -> None:
+        raise NotImplementedError
+
+    def apply_grad(self, x: Array, y: Array, dy: Array, dx: Array) -> None:
+        """In place, x is y and dx is dy."""
+        raise NotImplementedError
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        x = bottom[0].values.read_any()
+        self.apply(x, top[0].values.write_any(like=x))
+
+    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+        x, y, dy = bottom[0].values.read_any(), top[0].values.read_any(), top[0].grads.read_any()
+        self.apply_grad(x, y, dy, bottom[0].grads.write_any(like=dy))
+
+
+@register("ReLU")
+class ReLU(Elementwise):
+    """y = x where x > 0, else negative_slope · x."""
+
+    backward_reads_top = True
+
+    @property
+    def slope(self) -> float:
+        return float(self.spec.relu_param.negative_slope)
+
+    @property
+    def works_in_place(self) -> bool:  # type: ignore[override]
+        return self.slope >= 0  # Only then does y keep the sign of x.
+
+    def apply(self, x: Array, y: Array) -> None:
+        self.ops.relu(x, y, self.slope)
+
+    def apply_grad(self, x: Array, y: Array, dy: Array, dx: Array) -> None:
+        self.ops.relu_grad(y if self.works_in_place else x, dy, dx, self.slope)
+
+
+@register("PReLU")
+class PReLU(Elementwise):
+    """ReLU with a learned negative slope for each channel, or one for all. It starts at 0.25."""
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        p = self.spec.prelu_param
+        filler = p.filler if p.HasField("filler") else pb.FillerParameter(value=0.25)
+        self.slopes = self.add_param(() if p.channel_shared else (bottom[0].around(1)[1],), filler)
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        shape = bottom[0].shape
+        if self.slopes.shape not in ((), (bottom[0].around(1)[1],)):
+            raise NetError(f"input {shape} must have {self.slopes.count} channels")
+        top[0].reshape(*shape)
+
+    def apply(self, x: Array, y: Array) -> None:
+        self.ops.prelu(x, y, self.slopes.values.read(-1))
+
+    def apply_grad(self, x: Array, y: Array, dy: Array, dx: Array) -> None:
+        self.ops.prelu_grad(x, dy, dx, self.slopes.values.read(-1))
+
+    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+        if self.slopes.needs_grad:
+            sums = self.ops.prelu_slope_grad(bottom[0].values.read_any(), top[0].grads.read_any())
+            self.slopes.grads.update()[...] += sums if self.slopes.shape else sums.sum()
+        if propagate_down[0]:
+            super().backward(top, propagate_down, bottom)
+
+
+@register("ELU")
+class ELU(Elementwise):
+    """y = x where x > 0, else alpha · (eˣ − 1)."""
+
+    backward_reads_top = True
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        self.alpha = self.spec.elu_param.alpha
+
+    def apply(self, x: Array, y: Array) -> None:
+        y[...] = self.xp.maximum(x, 0) + self.alpha * self.xp.expm1(self.xp.minimum(x, 0))
+
+    def apply_grad(self, x: Array, y: Array, dy: Array, dx: Array) -> None:
+        dx[...] = self.xp.where(x > 0, dy, dy * (y + self.alpha))
+
+
+@register("Sigmoid")
+class Sigmoid(Elementwise):
+    """y = 1 / (1 + e⁻ˣ)."""
+
+    works_in_place = backward_reads_top = True
+
+    def apply(self, x: Array, y: Array) -> None:
+        y[...] = logistic(self.xp, x)
+
+    def apply_grad(self, x: Array, y: Array, dy: Array, dx: Array) -> None:
+        dx[...] = dy * y * (1 - y)
+
+
+@register("Swish")
+class Swish(Elementwise):
+    """y = x · σ(beta · x)."""
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        self.beta = self.spec.swish_param.beta
+
+    def apply(self, x: Array, y: Array) -> None:
+        self.xp.multiply(x, logistic(self.xp, self.beta * x), out=y)
+
+    def apply_grad(self, x: Array, y: Array, dy: Array, dx: Array) -> None:
+        gate = logistic(self.xp, self.beta * x)
+        dx[...] = dy * gate * (1 + self.beta * x * (1 - gate))
+
+
+@register("BNLL")
+class BNLL(Elementwise):
+    """y = log(1 + eˣ)."""
+
+    def apply(self, x: Array, y: Array) -> None:
+        self.xp.logaddexp(x, 0, out=y)
+
+    def apply_grad(self, x: Array, y: Array, dy: Array, dx: Array) -> None:
+        self.xp.multiply(dy, logistic(self.xp, x), out=dx)
+
+
+@register("TanH")
+class TanH(Elementwise):
+    """y = tanh x."""
+
+    works_in_place = backward_reads_top = True
+
+    def apply(self, x: Array, y: Array) -> None:
+        self.xp.tanh(x, out=y)
+
+    def apply_grad(self, x: Array, y: Array, dy: Array, dx: Array) -> None:
+        dx[...] = dy * (1 - y * y)
+
+
+@register("Dropout")
+class Dropout(Elementwise):
+    """Zeroes each element with chance `dropout_ratio`, and scales the rest to keep the mean.
+
+    In TEST it changes nothing. With `scale_train: false`, TEST scales down instead.
+    """
+
+    works_in_place = True
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        self.ratio = self.spec.dropout_param.dropout_ratio
+        if not 0 <= self.ratio < 1:
+            raise NetError(f"dropout_ratio must be at least 0 and below 1, not {self.ratio:g}")
+        scales_up = self.spec.dropout_param.scale_train
+        self.train_scale = 1 / (1 - self.ratio) if scales_up else 1
+        self.test_scale = 1 if scales_up else 1 - self.ratio
+        self.factors = Blob()
+        self.needs_host = self.phase == pb.TRAIN
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        top[0].reshape(*bottom[0].shape)
+        self.factors.reshape(*bottom[0].shape)
+
+    def apply(self, x: Array, y: Array) -> None:
+        if self.phase == pb.TRAIN:
+            factors = self.factors.values.write()
+            self.ops.draw_dropout(STREAM, 1 - self.ratio, self.train_scale, factors)
+        self._mask(x, y)
+
+    def apply_grad(self, x: Array, y: Array, dy: Array, dx: Array) -> None:
+        self._mask(dy, dx)
+
+    def _mask(self, source: Array, target: Array) -> None:
+        if self.phase == pb.TRAIN:
+            self.xp.multiply(source, self.factors.values.read(), out=target)
+        else:
+            self.xp.multiply(source, self.test_scale, out=target)

@@ -1,0 +1,100 @@
+"""Fully connected layers, on features or on indices."""
+
+from collections.abc import Sequence
+from math import prod
+
+from pycaffe_lite.backends.arrays import Array, Shape
+from pycaffe_lite.core.blob import Blob, Blobs
+from pycaffe_lite.core.layer import Layer
+from pycaffe_lite.core.registry import register
+from pycaffe_lite.errors import NetError
+from pycaffe_lite.layer_types.labels import indices
+
+
+@register("InnerProduct")
+class InnerProduct(Layer):
+    """y = x Wᵀ + b, with all axes from `axis` on flattened into one.
+
+    W is (num_output, fan_in), or the reverse under `transpose`.
+    """
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        p = self.spec.inner_product_param
+        self.axis = bottom[0].canonical_axis(p.axis)
+        self.fan_in, self.fan_out = prod(bottom[0].shape[self.axis :]), p.num_output
+        if not self.fan_out:
+            raise NetError("inner_product_param needs a num_output")
+        if not self.fan_in:
+            raise NetError(f"input {bottom[0].shape} has no features")
+        self.transpose = p.transpose
+        shape = (self.fan_in, self.fan_out) if p.transpose else (self.fan_out, self.fan_in)
+        self.weight = self.add_param(shape, p.weight_filler)
+        self.bias = self.add_param((self.fan_out,), p.bias_filler) if p.bias_term else None
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        shape = bottom[0].shape
+        self.axis = bottom[0].canonical_axis(self.spec.inner_product_param.axis)
+        if (found := prod(shape[self.axis :])) != self.fan_in:
+            raise NetError(f"input {shape} has {found} features; the weights take {self.fan_in}")
+        top[0].reshape(*shape[: self.axis], self.fan_out)
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        x, y = bottom[0].values.read(-1, self.fan_in), top[0].values.write(-1, self.fan_out)
+        self.ops.gemm(x, self.out_by_in(self.weight.values.read()).T, out=y)
+        if self.bias is not None:
+            y += self.bias.values.read()
+
+    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+        x, dy = bottom[0].values.read(-1, self.fan_in), top[0].grads.read(-1, self.fan_out)
+        if self.weight.needs_grad:
+            self.ops.gemm(dy.T, x, out=self.out_by_in(self.weight.grads.update()), add=True)
+        if self.bias is not None and self.bias.needs_grad:
+            self.bias.grads.update()[...] += self.ops.channel_sums(dy)
+        if propagate_down[0]:
+            w = self.out_by_in(self.weight.values.read())
+            self.ops.gemm(dy, w, out=bottom[0].grads.write(-1, self.fan_in))
+
+    def unit_shape(self, param: Blob) -> Shape:
+        if self.transpose and param.shape == self.weight.shape:
+            return 1, self.fan_in, self.fan_out, 1
+        return super().unit_shape(param)
+
+    def out_by_in(self, w: Array) -> Array:
+        return w.T if self.transpose else w
+
+
+@register("Embed")
+class Embed(Layer):
+    """y = W[x] + b: each index in x picks a row of W, which is (input_dim, num_output)."""
+
+    needs_host = True
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        p = self.spec.embed_param
+        if not (p.input_dim and p.num_output):
+            raise NetError("embed_param needs an input_dim and a num_output")
+        self.rows, self.fan_out = p.input_dim, p.num_output
+        self.weight = self.add_param((self.rows, self.fan_out), p.weight_filler)
+        self.bias = self.add_param((self.fan_out,), p.bias_filler) if p.bias_term else None
+
+    def differentiable(self, bottom_index: int) -> bool:
+        return False
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        top[0].reshape(*bottom[0].shape, self.fan_out)
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        y = top[0].values.write(-1, self.fan_out)
+        y[...] = self.weight.values.read()[self._picked(bottom)]
+        if self.bias is not None:
+            y += self.bias.values.read()
+
+    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+        dy = top[0].grads.read(-1, self.fan_out)
+        if self.weight.needs_grad:
+            self.ops.add_rows(self.weight.grads.update(), self._picked(bottom), dy)
+        if self.bias is not None and self.bias.needs_grad:
+            self.bias.grads.update()[...] += self.ops.channel_sums(dy)
+
+    def _picked(self, bottom: Blobs) -> Array:
+        return indices(self.xp, bottom[0].values.read(-1), self.rows, "index", "rows (input_dim)")

@@ -8,6 +8,8 @@ PYTORCH_PYTHON ?= $(CURDIR)/.pytorch/bin/python
 CUDA ?= 13
 # Apart from .venv, where CuPy would move the tests of `solver_mode: GPU` to the GPU.
 GPU_VENV ?= .venv-cuda$(CUDA)
+DIALECTS := pycaffe_lite/dialects
+PROTOC := $(BIN)/python -m grpc_tools.protoc --proto_path=proto --proto_path=$(DIALECTS)
 
 .PHONY: demo test lint parity schema recordings benchmark gpu study caffe opencv4
 
@@ -46,8 +48,10 @@ study: $(VENV)/installed-dev
 	$(BIN)/python benchmarks/study/run.py $(STUDY_FLAGS)
 
 schema: $(VENV)/installed-dev
-	$(BIN)/python -m grpc_tools.protoc --proto_path=proto \
-		--descriptor_set_out=pycaffe_lite/schema/caffe.binpb caffe.proto weights.proto
+	$(PROTOC) --descriptor_set_out=pycaffe_lite/schema/caffe.binpb caffe.proto weights.proto
+	for fragment in $(DIALECTS)/*/schema.proto; do \
+		$(PROTOC) --descriptor_set_out=$${fragment%.proto}.binpb $$fragment || exit; \
+	done
 
 caffe:
 	tools/install-caffe $(CAFFE_PREFIX)

@@ -3,7 +3,6 @@
 Protobuf stops at the first one, so this finds where each field ends and hands it over alone.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,9 +12,9 @@ from google.protobuf import text_format
 
 from pycaffe_lite.checking.report import Finding
 from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.schema.spelling import TOKEN
 from pycaffe_lite.schema.text import explain, read_prototxt
 
-_TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'?|"(?:[^"\\]|\\.)*"?|[\w.+-]+|\S""")
 _CLOSERS = {"{": "}", "<": ">", "[": "]"}
 _QUOTES = ('"', "'")
 
@@ -131,7 +130,7 @@ class Prototxt:
 
 def _tokenize(text: str) -> Iterator[_Token]:
     for number, line in enumerate(text.split("\n"), 1):
-        yield from (_Token(word, number) for word in _TOKEN.findall(line))
+        yield from (_Token(word, number) for word in TOKEN.findall(line))
 
 
 def _nesting(token: _Token) -> int:

@@ -17,7 +17,8 @@ _CAFFE_FLAGS = (
 # What these ask of glog is how our log works anyway.
 _NEEDLESS_SWITCH = re.compile(r"(no)?(also|color)?logtostderr")
 _NEEDLESS_FLAGS = ("v", "stderrthreshold", "logbufsecs", "logbuflevel")
-_FLAGS_WITH_VALUES = (*_CAFFE_FLAGS, *_NEEDLESS_FLAGS, "log_dir", "minloglevel", "flagfile")
+_OTHER_FLAGS = ("log_dir", "minloglevel", "flagfile", "fork", "plugin")
+_FLAGS_WITH_VALUES = (*_CAFFE_FLAGS, *_NEEDLESS_FLAGS, *_OTHER_FLAGS)
 _WORDS = {True: ("true", "t", "yes", "y", "1"), False: ("false", "f", "no", "n", "0")}
 
 

@@ -14,6 +14,7 @@ from pycaffe_lite.cli.log import log, logging_as_asked, printable
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.logs import silence
 from pycaffe_lite.parallel import data_parallel
+from pycaffe_lite.plugins import load_plugin
 
 _INTERRUPTED = 130
 
@@ -50,6 +51,8 @@ def _run(words: list[str], modules: dict[str, ModuleType]) -> None:
     with logging_as_asked(args.log_dir, args.minloglevel):
         if args.unused:
             log(f"{words[0]} makes no use of {', '.join(args.unused)}", severity="W")
+        for module in getattr(args, "plugin", None) or ():
+            load_plugin(module)
         args.run(args)
 
 

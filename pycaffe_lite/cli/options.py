@@ -8,6 +8,7 @@ from pycaffe_lite import backends
 from pycaffe_lite.backends.cuda.opening import gpu_count
 from pycaffe_lite.backends.threads import set_num_threads
 from pycaffe_lite.core.ranks import job
+from pycaffe_lite.core.registry import fork_names
 from pycaffe_lite.data.database import BACKENDS
 from pycaffe_lite.errors import DeviceError
 from pycaffe_lite.logs import log, log_reading
@@ -31,7 +32,20 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def add_dialect_arguments(parser: ArgumentParser) -> None:
+    """For every command that reads a net. `main` imports the plug-ins."""
+    add = parser.add_argument
+    add("--fork", type=str.lower, choices=fork_names(), help="whose layer a shared name means")
+    add(
+        "--plugin",
+        action="append",
+        metavar="MODULE",
+        help="import this module, which registers layers; may be repeated",
+    )
+
+
 def add_state_arguments(parser: ArgumentParser) -> None:
+    add_dialect_arguments(parser)
     parser.add_argument("--stage", type=comma_list, default=[], help="net stages, comma-separated")
     parser.add_argument("--level", type=int, help="net level")
 
@@ -56,6 +70,7 @@ def add_model_arguments(parser: ArgumentParser, *, weights: bool) -> None:
 def add_conversion_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("input", metavar="OLD_FILE")
     parser.add_argument("output", metavar="NEW_FILE")
+    add_dialect_arguments(parser)
 
 
 def add_database_kind(parser: ArgumentParser, name: str = "--backend") -> None:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import Message
 
-from pycaffe_lite.core.registry import layer_type_list
+from pycaffe_lite.core.registry import layer_type_list, meanings_of
 from pycaffe_lite.errors import NetError, locating, suggestion
 from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.schema.plugin_blocks import BLOCK_NAMES, field_text
 
 _LAYER_FIELDS = pb.LayerParameter.DESCRIPTOR.fields_by_name
 _BLOCKS = {
@@ -17,8 +18,7 @@ _BLOCKS = {
     for name, field in _LAYER_FIELDS.items()
     if name.endswith("_param")
 }
-"""By a layer's type, the field that holds its own settings."""
-_BLOCKS["Deconvolution"] = _BLOCKS["Convolution"]
+"""The settings blocks that are named after a layer type, by that type."""
 
 
 class Top:
@@ -122,12 +122,8 @@ class _Writer:
         tops = bottoms if fn.in_place else [self._name(top, fn) for top in fn.tops]
         name = self._name(fn.tops[0] if fn.tops else fn, fn)
         layer = self.net.layer.add(name=name, type=fn.type_name, bottom=bottoms, top=tops)
-        block = getattr(layer, _BLOCKS[fn.type_name]) if fn.type_name in _BLOCKS else layer
-        own = block.DESCRIPTOR.fields_by_name
         with locating(f"layer '{name}' ({fn.type_name})"):
-            for key, value in fn.params.items():
-                is_general = key in _LAYER_FIELDS and (key.endswith("param") or key not in own)
-                assign_proto(layer if is_general else block, key, value)
+            _assign_settings(layer, dict(fn.params))
         return layer
 
     def _name(self, named: Named, fn: Function) -> str:
@@ -135,6 +131,22 @@ class _Writer:
             self.unnamed[fn.type_name] += 1
             self.names[named] = f"{fn.type_name}{self.unnamed[fn.type_name]}"
         return self.names[named]
+
+
+def _assign_settings(layer: pb.LayerParameter, settings: dict[str, Any]) -> None:
+    """Each goes into the layer's own block, unless it is a field of every layer."""
+    named = (meaning.layer_class.settings_field for meaning in meanings_of(layer.type).values())
+    block_name = next(filter(None, named), _BLOCKS.get(layer.type, ""))
+    if block_name in BLOCK_NAMES:
+        loose = {key: settings.pop(key) for key in list(settings) if key not in _LAYER_FIELDS}
+        if not isinstance(whole := loose.pop(block_name, {}), Mapping):
+            raise NetError(f"{block_name} takes a dict")
+        layer.plugin_block.append(field_text(block_name, {**whole, **loose}))
+    block = getattr(layer, block_name) if block_name in _LAYER_FIELDS else layer
+    own = block.DESCRIPTOR.fields_by_name
+    for key, value in settings.items():
+        is_general = key in _LAYER_FIELDS and (key.endswith("param") or key not in own)
+        assign_proto(layer if is_general else block, key, value)
 
 
 def assign_proto(proto: Any, name: str, val: Any) -> None:

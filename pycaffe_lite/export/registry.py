@@ -19,9 +19,11 @@ VARYING: dict[str, Varying] = {}
 
 
 def kind_of(spec: pb.LayerParameter) -> str:
-    """What a layer is registered under: its type or, for a Python layer, `module.Class`."""
-    p = spec.python_param
-    return f"{p.module}.{p.layer}" if spec.type == "Python" else str(spec.type)
+    """What a layer is registered under: `fork/Type`, its type or, in Python, `module.Class`."""
+    if spec.type == "Python":
+        return f"{spec.python_param.module}.{spec.python_param.layer}"
+    own = f"{spec.fork}/{spec.type}"
+    return own if own in LOWERINGS else str(spec.type)
 
 
 def lowers(*type_names: str) -> Callable[[Function], Function]:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pycaffe_lite.core.blob import Blob
+from pycaffe_lite.dialects import settle
 from pycaffe_lite.errors import NetError, locating, suggestion
 from pycaffe_lite.files import AnyPath
 from pycaffe_lite.layer_types.sources import MemoryData
@@ -68,6 +69,7 @@ class Net(Positions):
         self.name: str = spec.name
         self.phase: int = spec.state.phase
         with locating(defined_in):
+            settle(spec)
             specs = with_splits(active_layers(spec))
             if not specs:
                 raise NetError(f"the net has no layers in phase {pb.PHASE_NAMES[self.phase]}")

@@ -1,5 +1,6 @@
 """Binary protobuf files, and the arrays inside them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
@@ -16,8 +17,8 @@ from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema import seal
 from pycaffe_lite.schema.upgrade import upgrade_net
 
-# By NVIDIA's codes.
-_RAW_TYPES = {0: "<f8", 1: "<f4", 2: "<f2"}
+BLOB_LAYOUTS: list[Callable[[pb.BlobProto], NDArray[Any] | None]] = []
+"""The dialects' functions, which look for a blob's values where BVLC's fields have none."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,8 @@ def decode_array(blob: pb.BlobProto, origin: str) -> StoredArray:
     shape = (blob.num, blob.channels, blob.height, blob.width) if padded else tuple(blob.shape.dim)
     with locating(origin):
         check_shape(shape, FileError)
-    numbers = blob.double_data or blob.data or _raw_numbers(blob, origin)
+        others = (found for layout in BLOB_LAYOUTS if (found := layout(blob)) is not None)
+        numbers = blob.double_data or blob.data or next(others, ())
     if len(numbers) != prod(shape):
         raise FileError(f"{origin}: a blob of shape {shape} holds {len(numbers)} values")
     return StoredArray(as_floats(numbers).reshape(shape), padded)
@@ -89,15 +91,6 @@ def decode_array(blob: pb.BlobProto, origin: str) -> StoredArray:
 def as_floats(numbers: Any) -> NDArray[np.float32]:
     with np.errstate(all="ignore"):  # A double that is too large becomes ∞, as in Caffe.
         return np.asarray(numbers, np.float32)
-
-
-def _raw_numbers(blob: pb.BlobProto, origin: str) -> NDArray[Any]:
-    """NVIDIA's Caffe keeps the values in fields that BlobProto carries along unread."""
-    raw = pb.RawBlob.FromString(blob.SerializeToString())
-    if raw.raw_data_type not in _RAW_TYPES:
-        raise FileError(f"{origin}: a blob's raw_data holds no floating-point numbers")
-    content, dtype = raw.raw_data, np.dtype(_RAW_TYPES[raw.raw_data_type])
-    return np.frombuffer(content, dtype, len(content) // dtype.itemsize)
 
 
 def encode_array(blob: pb.BlobProto, data: NDArray[Any], diff: NDArray[Any] | None = None) -> None:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from pycaffe_lite.errors import FileError, locating
 from pycaffe_lite.files import StrPath, as_text, reporting, write_bytes
 from pycaffe_lite.limits import MAX_NESTING
+from pycaffe_lite.schema import binary
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.binary import (
     StoredArray,
@@ -45,6 +46,11 @@ def is_hdf5(path: StrPath) -> bool:
             return False
         with Path(path).open("rb") as file:
             return file.read(len(_SIGNATURE)) == _SIGNATURE
+
+
+def read_any_weights(path: StrPath) -> StoredWeights:
+    """From HDF5 or a .caffemodel, whichever the file's content is."""
+    return read_weights(path) if is_hdf5(path) else binary.read_weights(path)
 
 
 def read_weights(path: StrPath) -> StoredWeights:

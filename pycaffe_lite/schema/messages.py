@@ -1,20 +1,42 @@
-"""The message classes of proto/*.proto, as attributes of this module.
+"""The message classes of proto/*.proto and of the dialects, as attributes of this module.
 
 They live in a private descriptor pool, so another library's caffe.proto can load beside them.
 """
 
-from importlib.resources import files
+import re
+from pathlib import Path
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 TRAIN, TEST = 0, 1
 PHASE_NAMES = ("TRAIN", "TEST")
+_FORK_PACKAGE = re.compile(r"(?<=^\.caffe\.)[a-z0-9_]+\.")
+
+
+def _compiled(path: Path) -> Any:
+    return descriptor_pb2.FileDescriptorSet.FromString(path.read_bytes()).file
+
+
+def _merge(messages: Any, added: Any) -> None:
+    """A fork's message with the name of an earlier one adds its fields and enums to that."""
+    known = {message.name: message for message in messages}
+    for new in added:
+        for field in new.field:
+            if field.type_name:
+                field.type_name = _FORK_PACKAGE.sub("", field.type_name)
+        old = known.get(new.name) or messages.add(name=new.name)
+        old.field.extend(field for field in new.field if field not in old.field)
+        old.enum_type.extend(enum for enum in new.enum_type if enum not in old.enum_type)
+
+
+_HERE = Path(__file__).parent
+_caffe, _weights = _compiled(_HERE / "caffe.binpb")
+for _fragment in sorted(_HERE.parent.glob("dialects/*/schema.binpb")):
+    _merge(_caffe.message_type, _compiled(_fragment)[0].message_type)
 
 POOL = descriptor_pool.DescriptorPool()
-for _file in descriptor_pb2.FileDescriptorSet.FromString(
-    files("pycaffe_lite.schema").joinpath("caffe.binpb").read_bytes()
-).file:
+for _file in _caffe, _weights:
     POOL.Add(_file)
     for _message in _file.message_type:
         _class = message_factory.GetMessageClass(

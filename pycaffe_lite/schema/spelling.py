@@ -4,6 +4,7 @@ import re
 
 from pycaffe_lite.files import as_text
 
+TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'?|"(?:[^"\\]|\\.)*"?|[\w.+-]+|\S""")
 _STRING = r"""(?:"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')"""
 _UNCLOSED = r"""["'].*"""
 _COMMENTS = re.compile(rf"({_STRING}|{_UNCLOSED})|#.*")
@@ -28,11 +29,15 @@ def respelled(text: str) -> str:
     return _VALUES.sub(_value, _COMMENTS.sub(r"\1", text))
 
 
+def quoted(text: str) -> str:
+    return f'"{text.translate(_SPECIAL)}"'
+
+
 def _value(found: re.Match[str]) -> str:
     if found["strings"]:
         raw = (x[1:-1].encode(errors="surrogateescape") for x in re.findall(_STRING, found[0]))
         content = b"".join(_ESCAPE.sub(_unescaped, piece) for piece in raw)
-        return f'"{as_text(content).translate(_SPECIAL)}"' + "\n" * found[0].count("\n")
+        return quoted(as_text(content)) + "\n" * found[0].count("\n")
     if found["gap"]:
         return f"-{found['magnitude']}{found['gap']}"
     return found["flag"] or found[0]

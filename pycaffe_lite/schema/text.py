@@ -7,7 +7,9 @@ from google.protobuf import text_format
 
 from pycaffe_lite.errors import FileError, suggestion
 from pycaffe_lite.files import StrPath, as_bytes, read_text, write_bytes
+from pycaffe_lite.plugins import load_installed_plugins
 from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.schema.plugin_blocks import packed, unpacked
 from pycaffe_lite.schema.spelling import respelled
 from pycaffe_lite.schema.upgrade import upgrade_net, upgrade_solver
 
@@ -28,14 +30,15 @@ def read_solver(path: StrPath) -> pb.SolverParameter:
 
 
 def write_prototxt(path: StrPath, message: Any) -> None:
-    write_bytes(path, as_bytes(text_format.MessageToString(message, as_utf8=True)))
+    write_bytes(path, as_bytes(unpacked(text_format.MessageToString(message, as_utf8=True))))
 
 
 def read_prototxt(path: StrPath) -> str:
     text = read_text(path, MAX_PROTOTXT_BYTES)
     if "\0" in text:
         raise FileError(f"{path} is not a prototxt: it is a binary file, or text saved as UTF-16")
-    return respelled(text)
+    load_installed_plugins()
+    return packed(respelled(text))
 
 
 def parse_file(path: StrPath, message: Any) -> Any:

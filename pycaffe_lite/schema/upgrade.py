@@ -1,11 +1,13 @@
 """Rewrites old spellings in nets and solvers as today's."""
 
+from collections.abc import Callable
+
 from pycaffe_lite.errors import FileError, locating
 from pycaffe_lite.schema import messages as pb
-from pycaffe_lite.schema.old_layers import upgraded_layers
 
 _SOLVER_TYPES = ("SGD", "Nesterov", "AdaGrad", "RMSProp", "AdaDelta", "Adam")
-_SEGNET_BN_FIELDS = {"scale_filler", "shift_filler", "bn_mode"}
+NET_UPGRADES: list[Callable[[pb.NetParameter], None]] = []
+"""The dialects' functions, each of which rewrites its own old spellings in a net."""
 
 
 def upgrade_net(net: pb.NetParameter, origin: str) -> None:
@@ -13,17 +15,11 @@ def upgrade_net(net: pb.NetParameter, origin: str) -> None:
         raise FileError(f"{origin}: give all layers as `layer` or as the older `layers`")
     try:
         with locating(origin):
-            net.layer.extend(upgraded_layers(net.layers))
-        net.ClearField("layers")
+            for upgrade in NET_UPGRADES:
+                upgrade(net)
         _upgrade_inputs(net, origin)
     except ValueError as error:  # A negative size, say, or a name that is not UTF-8.
         raise FileError(f"{origin}: an old setting does not fit today's field: {error}") from None
-    for layer in net.layer:
-        _settle_variant(layer)
-        # Old nets list BatchNorm's three statistics as if they were learned.
-        if layer.type == "BatchNorm" and len(layer.param) == 3:
-            for param in layer.param:
-                param.lr_mult = param.decay_mult = 0
 
 
 def upgrade_solver(solver: pb.SolverParameter, origin: str) -> None:
@@ -38,21 +34,6 @@ def unused_input_sizes(net: pb.NetParameter) -> list[str]:
     """The fields of an old net with entries that no input gets. Caffe passes over those too."""
     needed = {"input_shape": 1, "input_dim": 0 if net.input_shape else 4}
     return [name for name, n in needed.items() if len(getattr(net, name)) > n * len(net.input)]
-
-
-def _settle_variant(layer: pb.LayerParameter) -> None:
-    """Spells out which fork's layer is meant. Fillers may show it, but dry runs drop those."""
-    if layer.type == "BatchNorm":
-        p = layer.batch_norm_param
-        if p.scale_bias or p.HasField("scale_filler") or p.HasField("bias_filler"):
-            layer.type = "BatchNormScale"
-    elif layer.type == "BN":
-        p = layer.bn_param
-        given = {field.name for field, _ in p.ListFields()}
-        if given & _SEGNET_BN_FIELDS:
-            p.bn_mode = p.bn_mode
-        if given - _SEGNET_BN_FIELDS or len(layer.param) > 2:
-            p.frozen = p.frozen
 
 
 def _upgrade_inputs(net: pb.NetParameter, origin: str) -> None:

@@ -11,10 +11,10 @@ from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.core.layer import Layer
 from pycaffe_lite.core.random import STREAM
 from pycaffe_lite.core.ranks import ALONE
-from pycaffe_lite.layer_types.forks.batch_norms import ScaledBatchNorm
 from pycaffe_lite.layer_types.python import Python
 from pycaffe_lite.layer_types.readers import ImageReader, Reader
 from pycaffe_lite.layer_types.recurrent import Recurrent
+from pycaffe_lite.layer_types.scaled_batch_norm import ScaledBatchNorm
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.parameters import Parameter
 from pycaffe_lite.schema import messages as pb

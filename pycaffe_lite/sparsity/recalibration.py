@@ -3,7 +3,7 @@
 import numpy as np
 
 from pycaffe_lite.errors import NetError
-from pycaffe_lite.layer_types.forks.batch_norms import ScaledBatchNorm
+from pycaffe_lite.layer_types.scaled_batch_norm import ScaledBatchNorm
 from pycaffe_lite.net import Net
 from pycaffe_lite.schema import messages as pb
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.core.layer import Layer
+from pycaffe_lite.dialects.mobilenet import DepthwiseConvolution
 from pycaffe_lite.layer_types.activations import Elementwise
 from pycaffe_lite.layer_types.convolution import Convolution
 from pycaffe_lite.layer_types.dense import InnerProduct
-from pycaffe_lite.layer_types.forks.channels import DepthwiseConvolution
 from pycaffe_lite.layer_types.normalization import BatchNorm, Broadcast, Scale
 from pycaffe_lite.layer_types.pooling import Pooling
 from pycaffe_lite.layer_types.routing import Concat, Split

@@ -162,10 +162,10 @@ def test_no_regions(backend):
     [
         ("BN", "x", "", "does not show which"),
         ("BN", "x", "param { } param { }", "does not show which"),
-        ("BN", "x", "bn_param { scale_filler { } eps: 1 }", "does not show which"),
+        ("BN", "x", "bn_param { scale_filler { } eps: 1 }", "cannot be both"),
         ("Upsample", "x", "", "forks differ"),
         ("Upsample", "x", "upsample_param { scale: 1.5 }", "whole number"),
-        ("Upsample", "x", "upsample_param { pad_out_h: true }", "need a mask"),
+        ("Upsample", "x", "upsample_param { pad_out_h: true }", "1 bottom, but takes 2"),
         ("Upsample", "x x", "upsample_param { upsample_h: 4 }", "or neither"),
         ("Upsample", "x rows", "", "mask .* must have the shape"),
         ("Upsample", "x x", "", "mask position -9 is out of range"),

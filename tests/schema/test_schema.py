@@ -11,16 +11,22 @@ from pycaffe_lite.schema.text import read_net, read_solver
 from tests.support import ROOT, write
 
 CLEAN = 'name: "n"\n# comment\nlayer {\n  name: "a"\n  type: "ReLU"\n}\n'
+DIALECTS = ROOT / "pycaffe_lite/dialects"
+SOURCES = {
+    ROOT / "pycaffe_lite/schema/caffe.binpb": ["caffe.proto", "weights.proto"],
+    **{path.with_suffix(".binpb"): [str(path)] for path in DIALECTS.glob("*/schema.proto")},
+}
 
 
-def test_the_shipped_descriptor_is_the_compiled_proto():
-    sources = sorted(path.name for path in (ROOT / "proto").glob("*.proto"))
-    assert protoc.main(["protoc", f"-I{ROOT / 'proto'}", "--descriptor_set_out=new", *sources]) == 0
-    fresh, shipped = (
-        descriptor_pb2.FileDescriptorSet.FromString(path.read_bytes())
-        for path in (Path("new"), ROOT / "pycaffe_lite/schema/caffe.binpb")
-    )
-    assert fresh == shipped, "run `make schema`"
+def test_the_shipped_descriptors_are_the_compiled_protos():
+    for compiled, sources in SOURCES.items():
+        flags = f"-I{ROOT / 'proto'}", f"-I{DIALECTS}", "--descriptor_set_out=new"
+        assert protoc.main(["protoc", *flags, *sources]) == 0
+        fresh, shipped = (
+            descriptor_pb2.FileDescriptorSet.FromString(path.read_bytes())
+            for path in (Path("new"), compiled)
+        )
+        assert fresh == shipped, "run `make schema`"
 
 
 def test_every_field_of_real_caffe_is_there_unchanged(real_caffe):

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
+from pycaffe_lite.cli import options
 from pycaffe_lite.compat.draw import DIRECTIONS, draw_net_to_file
 from pycaffe_lite.files import refuse_overwriting
 from pycaffe_lite.schema import messages as pb
@@ -14,6 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--rankdir", choices=DIRECTIONS, default="LR", help="(default: LR)")
     parser.add_argument("--phase", choices=(*pb.PHASE_NAMES, "ALL"), help="(default: ALL)")
     parser.add_argument("--display_lrm", action="store_true", help="show each lr_mult")
+    options.add_dialect_arguments(parser)
 
 
 def run(args: Namespace) -> None:

@@ -76,6 +76,7 @@ def run(args: Namespace) -> None:
         args.output,
         level=args.level,
         stages=args.stage,
+        fork=args.fork,
         outputs=args.outputs,
         shapes=dict(args.shape),
         dynamic=args.dynamic or None,

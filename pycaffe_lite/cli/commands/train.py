@@ -80,6 +80,8 @@ def _run_ranks(count: int, command_line: list[str], effects: dict[str, str]) -> 
 def _prepare(args: Namespace) -> Solver:
     settings = read_solver(args.solver)
     settings.train_state.MergeFrom(pb.NetState(level=args.level, stage=args.stage))
+    if args.fork:
+        settings.fork = args.fork
     if args.weights or args.snapshot:
         settings.weights[:] = [str(locate(name, None)) for name in args.weights or ()]
     wishes_gpu = settings.HasField("solver_mode") and pb.enum_name(settings, "solver_mode") == "GPU"

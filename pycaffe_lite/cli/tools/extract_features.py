@@ -21,6 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_database_kind(parser, "db_type")
     parser.add_argument("mode", nargs="?", type=str.upper, choices=["CPU", "GPU"], default="CPU")
     parser.add_argument("device", nargs="?", default="0", metavar="DEVICE_ID")
+    options.add_dialect_arguments(parser)
     parser.set_defaults(backend="cpu", threads=None, level=None, stage=[])
 
 

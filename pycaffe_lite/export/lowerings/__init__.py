@@ -1,4 +1,4 @@
-"""Each layer type in ONNX operators, one module for each family. Importing one registers it."""
+"""Each layer type in ONNX operators, a module for each family or fork. Importing registers it."""
 
 from importlib import import_module
 from pkgutil import iter_modules

@@ -1,16 +1,12 @@
-"""Batch normalization with its own scale and shift, as three forks have it."""
+"""The base of batch normalizations that have their own scale and shift."""
 
 from collections.abc import Sequence
 
 from pycaffe_lite.backends.arrays import Shape
 from pycaffe_lite.core.blob import Blob, Blobs
 from pycaffe_lite.core.layer import Layer
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.errors import NetError
 from pycaffe_lite.layer_types.normalization import BatchNorm
 from pycaffe_lite.schema import messages as pb
-
-SEGNET_EPS, NVIDIA_MIN_EPS = 1e-9, 1e-5
 
 
 class ScaledBatchNorm(Layer):
@@ -85,51 +81,3 @@ class ScaledBatchNorm(Layer):
             dx = self._normalized.grads.write_any(like=dy)
             self.ops.channel_affine(dy, dx, scale=self.scale.values.read(-1))
             self.plain.backward([self._normalized], propagate_down, bottom)
-
-
-@register("BN")
-class BN(ScaledBatchNorm):
-    """SegNet's layer or PSPNet's, by its fields. All blobs are (1, C, 1, 1).
-
-    SegNet's are scale and shift. It uses the batch's statistics in both phases, or under
-    `bn_mode: INFERENCE` none. PSPNet's are scale, shift, mean and variance.
-    """
-
-    def setup(self, bottom: Blobs, top: Blobs) -> None:
-        p, shape = self.spec.bn_param, (1, bottom[0].around(1)[1], 1, 1)
-        if p.HasField("bn_mode") == p.HasField("frozen"):
-            raise NetError(
-                "SegNet and PSPNet each have a BN layer, and bn_param does not show which this is; "
-                "give either SegNet's fields, such as bn_mode, or PSPNet's, such as frozen"
-            )
-        if p.HasField("bn_mode"):
-            self.scale = self.add_param(shape, p.scale_filler)
-            self.shift = self.add_param(shape, p.shift_filler)
-            learns = pb.enum_name(p, "bn_mode") == "LEARN"
-            self.normalize_with(bottom, batch_statistics=learns, eps=SEGNET_EPS if learns else 0)
-            return
-        self.scale = self.add_param(shape, p.slope_filler)
-        self.shift = self.add_param(shape, p.bias_filler)
-        first_variance = pb.FillerParameter(value=float(p.frozen))
-        self.averages = self.add_param(shape), self.add_param(shape, first_variance)
-        self.momentum = p.momentum
-        self.freeze(range(0 if p.frozen else 2, 4))
-        learns = self.phase == pb.TRAIN and not p.frozen
-        self.normalize_with(bottom, batch_statistics=learns, eps=p.eps)
-
-
-@register("BatchNormScale")
-class BatchNormScale(ScaledBatchNorm):
-    """NVIDIA's BatchNorm with `scale_bias`: mean, variance, an unused number, scale and shift."""
-
-    def setup(self, bottom: Blobs, top: Blobs) -> None:
-        p, shape = self.spec.batch_norm_param, (bottom[0].around(1)[1],)
-        ones = pb.FillerParameter(value=1)
-        self.averages = self.add_param(shape), self.add_param(shape)
-        self.add_param((1,), ones)
-        self.scale = self.add_param(shape, p.scale_filler if p.HasField("scale_filler") else ones)
-        self.shift = self.add_param(shape, p.bias_filler)
-        self.momentum = p.moving_average_fraction
-        self.freeze(range(3))
-        learns = self.phase == pb.TRAIN and not p.use_global_stats
-        self.normalize_with(bottom, batch_statistics=learns, eps=max(p.eps, NVIDIA_MIN_EPS))

@@ -1,4 +1,4 @@
-"""The layers of SSD and Fast R-CNN."""
+"""SSD's layers."""
 
 from collections.abc import Sequence
 
@@ -7,12 +7,14 @@ from numpy.random import Generator
 
 from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.backends.reference.pooling import LOWEST
+from pycaffe_lite.dialects.ssd.detection import ADAPTS_ABOVE, DetectionOutput
+from pycaffe_lite.dialects.ssd.normalize import Normalize
+from pycaffe_lite.dialects.ssd.permute import Permute
+from pycaffe_lite.dialects.ssd.priors import PriorBox
 from pycaffe_lite.errors import ExportError
+from pycaffe_lite.export.lowerings.normalization import doubles
 from pycaffe_lite.export.onnx_graph import OnnxGraph, Size, Tensor
 from pycaffe_lite.export.registry import compares, lowers, samples
-from pycaffe_lite.layer_types.forks.detection import ADAPTS_ABOVE, DetectionOutput
-from pycaffe_lite.layer_types.forks.priors import PriorBox
-from pycaffe_lite.layer_types.forks.regions import ROIPooling
 from pycaffe_lite.net.deploy import relative_error
 
 _FAR_AWAY = -1000
@@ -34,20 +36,17 @@ def _at_most(size: Size, limit: int | None) -> Size:
     return min(size, limit) if isinstance(size, int) else size.at_most(limit)
 
 
-@lowers("ROIPooling")
-def roi_pooling(g: OnnxGraph, layer: ROIPooling, x: Tensor, regions: Tensor) -> Tensor:
-    """OpenCV 5 cannot run it."""
-    g.watch(regions)
-    rows = regions if len(regions.shape) == 2 else g.reshape(regions, [-1, 5])
-    return g.op("MaxRoiPool", x, rows, pooled_shape=layer.bins, spatial_scale=layer.scale)
+@lowers("Permute")
+def permute(g: OnnxGraph, layer: Permute, x: Tensor) -> Tensor:
+    return g.op("Transpose", x, perm=layer.order)
 
 
-@samples("ROIPooling", bottom=1)
-def regions_in_the_image(layer: ROIPooling, shapes: Sequence[Shape], random: Generator) -> Array:
-    (images, _, height, width), count = shapes[0], shapes[1][0]
-    corners = np.sort(random.random((count, 2, 2)), axis=1) * (width - 1, height - 1) / layer.scale
-    rows = np.column_stack([random.integers(images, size=count), corners.reshape(count, 4)])
-    return rows.reshape(shapes[1])
+@lowers("Normalize")
+def normalize(g: OnnxGraph, layer: Normalize, x: Tensor) -> Tensor:
+    squares = g.op("ReduceSumSquare", x, axes=layer.axes)
+    norms = g.op("Sqrt", g.op("Add", squares, g.floats(layer.eps, "eps")))
+    scale = g.floats(doubles(layer.scale).reshape(layer.scale_shape), "scale")
+    return g.op("Mul", g.op("Div", x, norms), scale)
 
 
 @lowers("PriorBox")

@@ -1,0 +1,1 @@
+"""Fast and Faster R-CNN: rbgirshick/caffe-fast-rcnn."""

@@ -1,0 +1,1 @@
+"""PSPNet, which has DeepLab's Interp: hszhao/PSPNet."""

@@ -1,0 +1,27 @@
+"""Batch normalization with moving averages."""
+
+from pycaffe_lite.core.blob import Blobs
+from pycaffe_lite.core.registry import fields_given, register
+from pycaffe_lite.layer_types.scaled_batch_norm import ScaledBatchNorm
+from pycaffe_lite.schema import messages as pb
+
+
+def _evidence(spec: pb.LayerParameter) -> str:
+    own = "frozen", "momentum", "eps", "slope_filler", "bias_filler", "engine"
+    return "more than two params" if len(spec.param) > 2 else fields_given(spec.bn_param, *own)
+
+
+@register("BN", evidence=_evidence, stores=lambda shapes: len(shapes) == 4)
+class BN(ScaledBatchNorm):
+    """The blobs are scale, shift, mean and variance, each (1, C, 1, 1)."""
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        p, shape = self.spec.bn_param, (1, bottom[0].around(1)[1], 1, 1)
+        self.scale = self.add_param(shape, p.slope_filler)
+        self.shift = self.add_param(shape, p.bias_filler)
+        first_variance = pb.FillerParameter(value=float(p.frozen))
+        self.averages = self.add_param(shape), self.add_param(shape, first_variance)
+        self.momentum = p.momentum
+        self.freeze(range(0 if p.frozen else 2, 4))
+        learns = self.phase == pb.TRAIN and not p.frozen
+        self.normalize_with(bottom, batch_statistics=learns, eps=p.eps)

@@ -1,0 +1,1 @@
+"""SegNet: alexgkendall/caffe-segnet."""

@@ -1,0 +1,60 @@
+"""Deciding which fork's layer is meant, where forks use one name differently."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+from pycaffe_lite.backends.arrays import Shape
+from pycaffe_lite.core.layer import describe
+from pycaffe_lite.core.registry import BVLC, Meaning, fork_names, forks_shown, meanings_of
+from pycaffe_lite.errors import NetError, not_one_of
+from pycaffe_lite.files import StrPath
+from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.schema.hdf5 import read_any_weights
+
+
+def settle(
+    net: pb.NetParameter, fork: str | None = None, weights: Sequence[StrPath] = ()
+) -> dict[str, str]:
+    """Fills in the `fork` of each layer that something settles. Returns the forks found, and why.
+
+    A layer that stays in doubt is refused only when its class is needed.
+    """
+    if fork and fork not in fork_names():
+        raise NetError(not_one_of("fork", fork, fork_names()))
+    found = {fork: "it was asked for"} if fork else {}
+    undecided = []
+    for layer in net.layer:
+        meanings, shown = meanings_of(layer.type), forks_shown(layer)
+        if layer.fork:
+            found.setdefault(layer.fork, f"{describe(layer)} names it")
+        elif len(shown) == 1:
+            [(name, why)] = shown.items()
+            found.setdefault(name, f"{describe(layer)} has {why}")
+            # A layer that contradicts the user gets the user's fork, and so is refused.
+            layer.fork = fork if fork in meanings and not meanings[name].needs_evidence else name
+        elif meanings and not shown:
+            undecided.append(layer)
+            if len(meanings) == 1 and BVLC not in meanings:
+                [name] = meanings
+                found.setdefault(name, f"layer '{layer.name}' has the type {layer.type}")
+
+    @cache  # Weights are slow to read, and most nets never need them here.
+    def stored() -> dict[str, list[Shape]]:
+        layers = (item for path in weights for item in read_any_weights(path).items())
+        return {name: [x.values.shape for x in blobs.values()] for name, blobs in layers if blobs}
+
+    def choices(layer: pb.LayerParameter) -> Iterator[list[Meaning]]:
+        """The meanings that each kind of evidence points to, the strongest first."""
+        fitting = [meaning for meaning in meanings_of(layer.type).values() if meaning.fits(layer)]
+        yield [meaning for meaning in fitting if meaning.fork == fork]
+        yield [m for m in fitting if m.stores and m.stores(stored().get(layer.name, []))]
+        yield [meaning for meaning in fitting if meaning.fork in others]
+        yield [meaning for meaning in fitting if meaning.is_usual and fork]
+
+    others = found.keys() - {BVLC}
+    for layer in undecided:
+        if chosen := next((each[0] for each in choices(layer) if len(each) == 1), None):
+            layer.fork = chosen.fork
+            if chosen.fork != BVLC:
+                found.setdefault(chosen.fork, f"the weights of {describe(layer)} show it")
+    return found

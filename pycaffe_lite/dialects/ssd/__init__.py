@@ -1,0 +1,1 @@
+"""The Single Shot Detector: weiliu89/caffe."""

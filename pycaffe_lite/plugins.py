@@ -1,0 +1,37 @@
+"""Importing the modules that add layer types from outside. No prototxt has a say in which."""
+
+import sys
+from contextlib import suppress
+from functools import cache
+from importlib import import_module
+
+from pycaffe_lite.aliases import alias_as_caffe
+from pycaffe_lite.errors import CaffeError
+
+ENTRY_POINT_GROUP = "pycaffe_lite.plugins"
+
+
+@cache
+def load_installed_plugins() -> None:
+    from importlib.metadata import entry_points  # It is slow to import.
+
+    for entry in entry_points(group=ENTRY_POINT_GROUP):
+        _load(entry.module, f"the installed plug-in '{entry.name}'")
+
+
+def load_plugin(module: str) -> None:
+    """One that the user names, which may also lie in the working folder."""
+    sys.path.append("")
+    try:
+        _load(module, f"the plug-in module '{module}'")
+    finally:
+        sys.path.remove("")  # Or a prototxt's Python layer could import from there.
+
+
+def _load(module: str, description: str) -> None:
+    with suppress(CaffeError):  # Another caffe has that name, which the module may not need.
+        alias_as_caffe()
+    try:
+        import_module(module)
+    except Exception as error:  # A user's module may raise anything.
+        raise CaffeError(f"cannot import {description}: {type(error).__name__}: {error}") from error

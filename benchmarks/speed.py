@@ -46,7 +46,7 @@ def operations(workload, net):
             forward = top.shape[0] * top.shape[1] * (layer.blobs[0].count + layer.blobs[-1].count)
         else:
             continue
-        total += 2 * forward * (1 + workload.trains * (1 + node.propagate_down[0]))
+        total += 2 * forward * (1 + workload.trains * (1 + node.op.propagate_down[0]))
     return total
 
 

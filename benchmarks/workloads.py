@@ -5,7 +5,7 @@ from pathlib import Path
 
 from google.protobuf import text_format
 
-from pycaffe_lite.net.filtering import active_layers
+from pycaffe_lite.graph.phases import in_phase
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.text import read_net
 
@@ -64,7 +64,7 @@ def shipped(name, **inputs):
     """A shipped training net, with inputs in place of its database if their shapes are given."""
     net = read_net(MODELS / name / f"{name}_train_test.prototxt")
     net.state.phase = pb.TRAIN
-    source, *layers = active_layers(net)
+    source, *layers = (op.spec for op in in_phase(net, None).ops)
     first = Builder(**inputs).net.layer[0] if inputs else source
     return Workload(pb.NetParameter(layer=[first, *layers]))
 

@@ -11,10 +11,11 @@ from pycaffe_lite.checking.parsing import Prototxt
 from pycaffe_lite.checking.report import Finding, NetSummary, Report
 from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.core.random import STREAM
+from pycaffe_lite.core.roles import Role
 from pycaffe_lite.errors import FileError, NetError, locating, suggestion
 from pycaffe_lite.files import StrPath, locate
-from pycaffe_lite.net.deploy import is_scorer, is_source
-from pycaffe_lite.net.filtering import is_admitted
+from pycaffe_lite.graph import Graph
+from pycaffe_lite.graph.phases import is_admitted
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.upgrade import unused_input_sizes, upgrade_net, upgrade_solver
 from pycaffe_lite.solver.nets import Source, apply_state, tested_sources, train_source
@@ -187,14 +188,12 @@ def _has_rules(net: pb.NetParameter) -> bool:
 def _is_for_deployment(net: pb.NetParameter) -> bool:
     """Of a net in TRAIN: it has no data of its own to train on, and no loss that it can compute."""
     (in_test := pb.copy_of(net.state)).phase = pb.TEST
-    layers = [layer for layer in net.layer if is_admitted(layer, net.state)]
-    made = {name for layer in layers for name in layer.top}
-    sources = [layer for layer in layers if is_source(layer)]
-    losses = [x for x in layers if any(x.loss_weight) or (is_scorer(x) and x.type != "Accuracy")]
+    graph = Graph(layer for layer in net.layer if is_admitted(layer, net.state))
+    losses = (op for op in graph.ops if any(y.loss_weight for y in op.tops))
     return all(
-        source.type in ("Input", "MemoryData", "DummyData") and is_admitted(source, in_test)
-        for source in sources
-    ) and not any(made.issuperset(loss.bottom) for loss in losses)
+        not op.is_a(Role.READS_FILES | Role.USER_CODE) and is_admitted(op.spec, in_test)
+        for op in graph.having(Role.SOURCE)
+    ) and not any(graph.producers.keys() >= set(loss.bottoms) for loss in losses)
 
 
 def _excused(found: Report, file: Path) -> Report:

@@ -1,138 +1,137 @@
 """Going through a net's layers, as far as the shapes are known and beyond."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from pycaffe_lite.backends.arrays import Shape
-from pycaffe_lite.checking import dry_run
 from pycaffe_lite.checking.report import Finding, LayerSummary, NetSummary, Report
-from pycaffe_lite.core.layer import describe
-from pycaffe_lite.errors import CaffeError, FileError, NetError, locating
+from pycaffe_lite.core.blob import Blob
+from pycaffe_lite.core.fillers import fill
+from pycaffe_lite.core.layer import fillers
+from pycaffe_lite.core.roles import Role
+from pycaffe_lite.errors import FileError, NetError, locating
+from pycaffe_lite.graph import Graph, Op, Value
+from pycaffe_lite.graph.gradients import plan_gradients
+from pycaffe_lite.graph.graph import UnknownLayer
+from pycaffe_lite.graph.phases import add_if_admitted
 from pycaffe_lite.layer_types.python import class_path
-from pycaffe_lite.layer_types.readers import ImageReader
-from pycaffe_lite.net.cost import multiply_adds
-from pycaffe_lite.net.deploy import fillers
-from pycaffe_lite.net.filtering import active_layers
-from pycaffe_lite.net.gradients import plan_backward
 from pycaffe_lite.net.node import Node
-from pycaffe_lite.net.parameters import Sharing
-from pycaffe_lite.net.splits import Tracer, loss_weights
+from pycaffe_lite.net.parameters import Sharing, collect_parameters
 from pycaffe_lite.schema import messages as pb
 
 _UNSHAPED = (0,)
+# The first two have no size in common. The others are for layers that need another rank.
+_TRIAL_SHAPES = [(2, 96, 64, 64), (3, 35, 45, 45), (4,), (4, 8), (1, 4, 8), (2, 8, 16, 16, 16)]
 
 
 class NetCheck:
-    """Adds one net's problems, notes and summary to a report.
+    """Adds one net's problems, notes and summary to a report. No blob is filled.
 
     A layer with a problem leaves its tops' shapes unknown, so that no others follow from it.
     """
 
     def __init__(self, report: Report, file: Path, given: Mapping[str, Shape]) -> None:
         self.report, self.file, self.given = report, file, given
-        self.shapes: dict[str, Shape | None] = {}
-        self.nodes: list[Node] = []
-        self.tracer, self.sharing = Tracer(), Sharing()
+        self.shapes: dict[Value, Shape | None] = {}
+        self.graph, self.sharing = Graph([], file), Sharing()
 
     def run(self, net: pb.NetParameter, lines: Sequence[int | None], title: str) -> None:
-        summary, earlier_problems = NetSummary(title), len(self.report.problems)
+        summary, line_of = NetSummary(title), {}
         for layer, line in zip(net.layer, lines, strict=True):
             with self.report.collecting(self.file, line):
-                for spec in active_layers(pb.NetParameter(state=net.state, layer=[layer])):
-                    summary.layers.append(self._check_layer(spec, line))
-        with self.report.collecting(self.file):
-            if not summary.layers:
-                raise NetError(f"the net has no layers in phase {pb.PHASE_NAMES[net.state.phase]}")
-            is_sound = len(self.report.problems) == earlier_problems
-            if is_sound and len(self.nodes) == len(summary.layers):
-                plan_backward(self.nodes, net.force_backward)
+                if op := add_if_admitted(self.graph, layer, net.state):
+                    line_of[op] = line
+                    summary.layers.append(self._check_layer(op, line))
+        plan_gradients(self.graph, net.force_backward)
+        faults = [(line, fault) for op, line in line_of.items() for fault in op.faults]
+        if not summary.layers:
+            faults = [(None, f"the net has no layers in phase {pb.PHASE_NAMES[net.state.phase]}")]
+        self.report.problems[:0] = [Finding(self.file, *fault) for fault in faults]
         self.report.nets.append(summary)
 
-    def _check_layer(self, spec: pb.LayerParameter, line: int | None) -> LayerSummary:
+    def _check_layer(self, op: Op, line: int | None) -> LayerSummary:
+        spec = op.spec
         summary = LayerSummary(spec.name, spec.type, list(spec.bottom), dict.fromkeys(spec.top))
-        self._check_links(spec, line)
+        summary.takes_shapes = not op.bottoms or op.is_a(Role.USER_CODE)
+        shapes = [shape for x in op.bottoms if (shape := self.shapes.get(x)) is not None]
         with self.report.collecting(self.file, line):
-            try:
-                self._set_up(spec, summary, line)
-            except FileError as error:
-                self._note(line, str(error))
-        weights = summary.param_shapes[0] if summary.param_shapes else None
+            if op.is_a(Role.USER_CODE):
+                with locating(op.layer):
+                    self._note(
+                        line, f"{op.layer}: {class_path(spec)} is neither imported nor checked"
+                    )
+            elif isinstance(op.layer, UnknownLayer):
+                pass
+            elif len(shapes) < len(op.bottoms):
+                self._check_settings(spec)
+            else:
+                self._set_up(_on_shapes(op, shapes), summary, line)
         for _, name, filler in fillers(spec):
-            with self.report.collecting(self.file, line):
-                dry_run.check_filler(spec, name, filler, weights)
-        for name, shape in summary.tops.items():
-            if not spec.bottom or shape is None:
-                summary.tops[name] = self.given.get(name, shape)
-        self.shapes.update(summary.tops)
+            with self.report.collecting(self.file, line), locating(f"{op.layer}: {name}"):
+                _check_filler(filler, summary.param_shapes if name == "weight_filler" else None)
+        for y in op.tops[: len(spec.top)]:
+            if not op.bottoms or summary.tops[y.name] is None:
+                summary.tops[y.name] = self.given.get(y.name, summary.tops[y.name])
+            self.shapes[y] = summary.tops[y.name]
         return summary
 
-    def _check_links(self, spec: pb.LayerParameter, line: int | None) -> None:
-        weights = [0.0] * len(spec.top)
-        with suppress(CaffeError):  # Setting the layer up reports it.
-            weights = loss_weights(spec)
-        for index in range(len(spec.bottom)):
-            with self.report.collecting(self.file, line):
-                self.tracer.read(spec, index)
-        for index in range(len(spec.top)):
-            with self.report.collecting(self.file, line):
-                self.tracer.write(spec, index, weights[index])
-
-    def _set_up(self, spec: pb.LayerParameter, summary: LayerSummary, line: int | None) -> None:
-        if spec.type == "Python":
-            with locating(describe(spec)):
-                name = class_path(spec)
-            self._note(line, f"{describe(spec)}: {name} is neither imported nor checked")
-            return
-        shapes = [shape for name in spec.bottom if (shape := self.shapes.get(name)) is not None]
-        if len(shapes) < len(spec.bottom):
-            dry_run.check_without_shapes(spec, self.file)
-            return
-        node = dry_run.make_node(spec, shapes, self.file)
-        if isinstance(node.layer, ImageReader):
-            self._set_up_images(node, node.layer, line)
-        else:
-            dry_run.set_up(node)
-        self.nodes.append(node)
-        for name, blob in zip(spec.top, node.top, strict=False):
-            summary.tops[name] = None if blob.shape == _UNSHAPED else blob.shape
-        summary.param_shapes = [blob.shape for blob in node.layer.blobs]
-        summary.multiply_adds = multiply_adds(node)
-        summary.parameters = sum(new.blob.count for new in self.sharing.add(node.layer))
-
-    def _set_up_images(self, node: Node, layer: ImageReader, line: int | None) -> None:
-        image: Shape | None = None
+    def _set_up(self, node: Node, summary: LayerSummary, line: int | None) -> None:
+        layer, opened = node.layer, True
         try:
-            dry_run.set_up(node)
-            image = node.top[0].shape[1:]
+            _set_up_alone(node)
         except FileError as error:
             self._note(line, str(error))
-        if given := self.given.get(layer.spec.top[0]):
-            layer.batch_size, image = given[0], given[1:]
-        elif image is None:
-            image = self._likely_image(layer, line)
-        layer.shape_tops(node.top, image or ())
-        if image is None:
-            node.top[0].reshape(*_UNSHAPED)
+            opened = False
+        given = self.given.get(next(iter(summary.tops), ""))
+        if (assumed := layer.shape_without_data(node.top, given, opened)) is None and not opened:
+            return
+        for assumption in assumed or ():
+            self._note(line, f"{layer}: {assumption}")
+        for name, blob in zip(layer.spec.top, node.top, strict=False):
+            summary.tops[name] = None if blob.shape == _UNSHAPED else blob.shape
+        summary.param_shapes = [blob.shape for blob in layer.blobs]
+        summary.multiply_adds = sum(
+            blob.count * layer.weight_uses(blob, node.bottom, node.top)
+            for blob in filter(layer.is_weight, layer.blobs)
+        )
+        summary.parameters = sum(new.blob.count for new in self.sharing.add(layer))
 
-    def _likely_image(self, layer: ImageReader, line: int | None) -> Shape | None:
-        """What the settings and the mean file say of images that cannot be read."""
-        transform, settings = layer.transform, layer.settings
-        if transform.mean_image is None:
-            with suppress(FileError):
-                transform.load_mean(self.file)
-        mean = () if transform.mean_image is None else transform.mean_image.shape
-        size = (transform.crop,) * 2 if transform.crop else getattr(layer, "size", None) or mean[1:]
-        if len(size) != 2 or not all(size):
-            return None
-        if layer.type != "Data":
-            channels = 3 if getattr(settings, "is_color", True) else 1
-        elif mean or len(transform.mean_values) > 1:
-            channels = mean[0] if mean else len(transform.mean_values)
-        else:
-            channels = 1 if transform.color is False else 3
-            self._note(line, f"{layer}: its images are taken to have {channels} channels")
-        return channels, *size
+    def _check_settings(self, spec: pb.LayerParameter) -> None:
+        """An error that is the same for other sizes and for another rank lies in the settings."""
+        errors = []
+        for shape in _TRIAL_SHAPES:
+            (op,) = self.graph.rebuilt([spec]).ops
+            try:
+                _set_up_alone(_on_shapes(op, [shape] * len(op.bottoms)))
+                return
+            except FileError:  # It would be a note, but the layer may never get that far.
+                return
+            except NetError as error:
+                errors.append(str(error))
+        if errors[0] == errors[1] and errors[0] in errors[2:]:
+            raise NetError(errors[0])
 
     def _note(self, line: int | None, message: str) -> None:
         self.report.notes.append(Finding(self.file, line, message))
+
+
+def _on_shapes(op: Op, shapes: Sequence[Shape]) -> Node:
+    return Node(op, list(map(Blob, shapes)), [Blob() for _ in op.tops], hidden={})
+
+
+def _set_up_alone(node: Node) -> None:
+    """Raises what a net would, as far as that depends on this layer alone."""
+    node.setup()
+    for index in node.op.in_place:
+        if (before := node.bottom[index].shape) != (after := node.top[index].shape):
+            raise NetError(f"{node.layer}: it cannot turn {before} into {after} in place")
+    collect_parameters([node.layer])
+
+
+def _check_filler(filler: pb.FillerParameter, param_shapes: list[Shape] | None) -> None:
+    """Fills a thin slice of the weights, or else one value, which any valid filler can fill."""
+    if param_shapes and (weights := param_shapes[0]):
+        fill(Blob((weights[0], 1, *weights[2:])), filler)
+    else:
+        (filler := pb.copy_of(filler)).sparse = min(filler.sparse, 1)
+        fill(Blob((1, 1, 1, 1)), filler)

@@ -36,6 +36,8 @@ class LayerSummary:
     """How many values it adds to the net. A shared blob counts under its first layer."""
     multiply_adds: int | None = None
     """With its weight matrices or kernels, in the forward pass of one batch."""
+    takes_shapes: bool = False
+    """Whether its tops' shapes come from data or code, so that `shapes` has to give them."""
 
 
 @dataclass

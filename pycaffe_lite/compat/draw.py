@@ -93,11 +93,11 @@ def get_pydot_graph(
 def get_layer_label(layer: pb.LayerParameter, rankdir: str, display_lrm: bool = False) -> str:
     """Quoted for Graphviz. It is one line if the layers are stacked, and several if not."""
     parts = [layer.name, f"({layer.type})"]
-    if layer.type == "Pooling":
+    if layer.HasField("pooling_param"):
         p = layer.pooling_param
         parts[1] = f"({pb.enum_name(p, 'pool')} Pooling)"
         parts += ["global"] if p.global_pooling else _window(p)
-    elif layer.type in ("Convolution", "Deconvolution"):
+    elif layer.HasField("convolution_param"):
         parts += _window(layer.convolution_param)
     if display_lrm and layer.param:
         parts.append(f"lr mult: {', '.join(f'{spec.lr_mult:g}' for spec in layer.param)}")
@@ -106,7 +106,7 @@ def get_layer_label(layer: pb.LayerParameter, rankdir: str, display_lrm: bool = 
 
 def get_edge_label(layer: pb.LayerParameter) -> str:
     """The number of outputs or the batch size, quoted for Graphviz."""
-    if layer.type == "Data":
+    if layer.HasField("data_param"):
         return _quoted(f"Batch {layer.data_param.batch_size}")
     outputs = layer.convolution_param.num_output or layer.inner_product_param.num_output
     return _quoted(str(outputs or ""))

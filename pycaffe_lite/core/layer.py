@@ -1,16 +1,20 @@
 """The base of all layers, and the registry of their types."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any
 
 from pycaffe_lite import backends
-from pycaffe_lite.backends.arrays import ArrayModule, Shape
+from pycaffe_lite.backends.arrays import Array, ArrayModule, Shape
 from pycaffe_lite.backends.reference import Backend
+from pycaffe_lite.backends.window import Window
 from pycaffe_lite.core.blob import Blob, Blobs
 from pycaffe_lite.core.fillers import fill
 from pycaffe_lite.core.params import BlobList, Slot
+from pycaffe_lite.core.roles import Role
 from pycaffe_lite.errors import NetError
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.binary import decode_array
@@ -28,8 +32,14 @@ class Layer:
 
     num_bottoms: int | range = 1
     num_tops: int | range = 1
-    is_loss = False
-    """Its first top has loss weight 1 by default, and may be left unnamed."""
+    roles = Role.NONE
+    settings_field = ""
+    """The name of its own block of settings."""
+    window: Window | None = None
+    fuses_as: str | None = None
+    """Its part in the chain that `graph.merging` finds."""
+    state: Blob | None = None
+    """What a recurrent layer carries from one pass to the next."""
     learns = True
     """False if its blobs are statistics, which a solver must leave alone."""
     works_in_place = False
@@ -89,6 +99,54 @@ class Layer:
         """A parameter as (groups, any, outputs, any): one filter or row to a group and output."""
         return 1, 1, (param.shape or (1,))[0], prod(param.shape[1:])
 
+    @property
+    def statistics(self) -> Sequence[Blob]:
+        """The parameters that a forward pass may change."""
+        return () if self.learns else self.blobs
+
+    def weight_uses(self, param: Blob, bottom: Blobs, top: Blobs) -> int:
+        """How often a forward pass multiplies by each element of a weight matrix or kernel."""
+        return 0
+
+    def channel_affine(self) -> tuple[Array, Array] | None:
+        """In float64, the scale and shift for each channel, if that is all that the layer does."""
+        return None
+
+    def channel_places(self, places: Array, index: int, bottom: Blobs, top: Blobs) -> Array | None:
+        """Where those places on axis 1 of a bottom end up, unless they are mixed with others."""
+        return places if Role.PER_CHANNEL in self.roles else None
+
+    def inference_spec(self, freeze_statistics: bool) -> pb.LayerParameter:
+        """Its definition for a TEST net that will be given its weights."""
+        spec = pb.copy_of(self.spec)
+        for field in ("include", "exclude", "loss_weight", "propagate_down", "blobs"):
+            spec.ClearField(field)
+        for block, name, _ in list(fillers(spec)):
+            if name != "data_filler":  # Drawing weights would move a training run's random stream.
+                block.ClearField(name)
+        spec.phase = pb.TEST
+        return spec
+
+    def recalibration_spec(self) -> pb.LayerParameter:
+        """Its definition for a net that gathers statistics of the training data."""
+        return self.spec
+
+    def prediction_spec(self) -> pb.LayerParameter | None:
+        """For a loss, the layer that turns its first bottom into a prediction, if one is needed."""
+        return None
+
+    def shape_without_data(self, top: Blobs, given: Shape | None, opened: bool) -> list[str] | None:
+        """For a source in `check`: shapes the tops from the settings and the first's `given` shape.
+
+        Returns what it had to assume, or None if it cannot.
+        """
+        return None
+
+    def mark(self) -> Callable[[], None] | None:
+        """Quickly notes what a pass moves, `statistics` and `state` apart. The result undoes it."""
+        progress = self.save_progress()
+        return None if progress is None else partial(self.restore_progress, progress)
+
     def save_progress(self) -> pb.LayerProgress | None:
         """What a resumed run needs from this layer, beyond its blobs."""
         return None
@@ -143,3 +201,19 @@ class Layer:
 
 def describe(spec: pb.LayerParameter) -> str:
     return f"layer '{spec.name}' ({spec.type})"
+
+
+def roles_by_name(spec: pb.LayerParameter, kind: str) -> Role:
+    """Of a layer whose code is not at hand, judging by its wiring and by the name of its kind."""
+    if any(spec.loss_weight) or re.search("(Loss|Accuracy)(Layer)?$", kind):
+        return Role.SCORER
+    return Role.NONE if spec.bottom else Role.SOURCE
+
+
+def fillers(spec: pb.LayerParameter) -> Iterator[tuple[Any, str, pb.FillerParameter]]:
+    """Each filler, after the block and the field that hold it."""
+    for field, block in spec.ListFields():
+        for inner, value in block.ListFields() if field.name.endswith("_param") else ():
+            if inner.message_type is pb.FillerParameter.DESCRIPTOR:
+                for filler in [value] if isinstance(value, pb.FillerParameter) else value:
+                    yield block, inner.name, filler

@@ -9,7 +9,6 @@ from pycaffe_lite.errors import ExportError, NetError
 from pycaffe_lite.export.onnx_graph import Dims
 from pycaffe_lite.export.options import Options, asks_for_fixed_sides
 from pycaffe_lite.export.registry import VARYING, kind_of
-from pycaffe_lite.layer_types.recurrent import Recurrent
 from pycaffe_lite.net import Net
 
 Shapes = dict[str, Shape]
@@ -81,7 +80,7 @@ def plan_axes(net: Net, options: Options) -> AxisPlan:
 
 def _batch_axes(net: Net, own: Shapes) -> Iterator[Axis]:
     """Each input's first axis, and in a recurrent net its second, if the net lets it vary."""
-    times = [layer.spec.top[0] for layer in net.core_layers if isinstance(layer, Recurrent)]
+    times = [layer.spec.top[0] for layer in net.core_layers if layer.state]
     count = 2 if times else 1
     free = [(name, i) for name, shape in own.items() for i in range(min(count, len(shape)))]
     names: set[str] = set()

@@ -35,6 +35,15 @@ class Tensor:
     is_distinct: bool = False
     """No channel of a sample holds any value twice."""
 
+    def fold(self, scale: ArrayLike, shift: ArrayLike) -> "Tensor":
+        """Scales and shifts each channel, by changing the `affine` weights."""
+        assert self.affine is not None
+        w, b = self.affine
+        assert w.constant is not None and b.constant is not None
+        w.constant = (w.constant.T * np.asarray(scale)).T.astype(np.float32)
+        b.constant = b.constant * np.asarray(scale) + np.asarray(shift)
+        return self
+
 
 def _arithmetic(op: str, *, swapped: bool = False) -> Callable[[Any, Any], "DynamicSize"]:
     def apply(self: "DynamicSize", other: "Size") -> "DynamicSize":

@@ -14,7 +14,7 @@ from pycaffe_lite.export.onnx_graph import OnnxGraph, Tensor
 from pycaffe_lite.export.options import Options
 from pycaffe_lite.export.stripping import Stripped
 from pycaffe_lite.files import StrPath, locate, refuse_overwriting
-from pycaffe_lite.net.filtering import active_layers
+from pycaffe_lite.graph.phases import in_phase
 from pycaffe_lite.schema import messages as pb
 
 
@@ -57,11 +57,9 @@ def training_transforms(stripped: Stripped) -> dict[str, str]:
 
 
 def _transforms(stripped: Stripped, phase: int) -> dict[str, pb.TransformationParameter]:
-    spec = pb.copy_of(stripped.original)
-    spec.state.phase = phase
     return {
         layer.top[0]: layer.transform_param
-        for layer in active_layers(spec)
+        for layer in (op.spec for op in in_phase(stripped.original, None, phase).ops)
         if layer.top and layer.top[0] in stripped.net.inputs and layer.transform_param.ListFields()
     }
 

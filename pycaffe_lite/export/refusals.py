@@ -5,40 +5,37 @@ from fractions import Fraction
 
 import numpy as np
 
-from pycaffe_lite.core.layer import Layer, describe
-from pycaffe_lite.core.registry import layer_type_list
+from pycaffe_lite.core.layer import Layer, fillers
+from pycaffe_lite.core.roles import Role
 from pycaffe_lite.errors import ExportError
 from pycaffe_lite.export.registry import LOWERINGS, kind_of
+from pycaffe_lite.graph.graph import Op, UnknownLayer
 from pycaffe_lite.layer_types.convolution import ConvolutionBase, Deconvolution
-from pycaffe_lite.layer_types.dense import Embed, InnerProduct
 from pycaffe_lite.layer_types.pooling import Pooling
 from pycaffe_lite.layer_types.python import find_class
-from pycaffe_lite.layer_types.recurrent import Recurrent
 from pycaffe_lite.net import Net
-from pycaffe_lite.net.deploy import fillers
-from pycaffe_lite.schema import messages as pb
 
 Grid = tuple[Fraction, Fraction]
 """Along a blob's last axis, the step between its cells and the first one's place, in pixels."""
 
 
-def unsupported(specs: Iterable[pb.LayerParameter]) -> str:
-    """A message on the layers that have no ONNX form, if there are any."""
-    types, reasons, names = set(layer_type_list()), [], []
-    for spec in specs:
-        if spec.type == "Python" and kind_of(spec) not in LOWERINGS:
+def unsupported(ops: Iterable[Op]) -> str:
+    """A message on the layers that have no ONNX form, if there are any. Sources need none."""
+    reasons, names = [], []
+    for op in (op for op in ops if not op.is_a(Role.SOURCE)):
+        if op.is_a(Role.USER_CODE) and kind_of(op.spec) not in LOWERINGS:
             try:
-                find_class(spec)  # Its module may register a lowering.
+                find_class(op.spec)  # Its module may register a lowering.
             except Exception as error:  # A user's module may raise anything.
-                reasons.append(f"cannot import {kind_of(spec)}: {error}")
-        if kind_of(spec) not in LOWERINGS or spec.type not in types:
-            names.append(describe(spec))
+                reasons.append(f"cannot import {kind_of(op.spec)}: {error}")
+        if kind_of(op.spec) not in LOWERINGS or isinstance(op.layer, UnknownLayer):
+            names.append(str(op.layer))
     verdict = f"there is no ONNX form for {', '.join(names)}"
     return "; ".join([*dict.fromkeys(reasons), verdict]) if names else ""
 
 
-def refuse_unsupported(specs: Iterable[pb.LayerParameter]) -> None:
-    if message := unsupported(specs):
+def refuse_unsupported(ops: Iterable[Op]) -> None:
+    if message := unsupported(ops):
         raise ExportError(message)
 
 
@@ -58,14 +55,14 @@ def _may_be_set_by_hand(layer: Layer) -> bool:
 
     It cannot have written those of a random filler. A Python layer takes its arrays itself.
     """
-    is_taken = layer.type != "Python" and any(blob.values.storage.pinned for blob in layer.blobs)
+    is_pinned = any(blob.values.storage.pinned for blob in layer.blobs)
+    is_taken = is_pinned and Role.USER_CODE not in layer.roles
     return is_taken and all(x.type in ("constant", "bilinear") for *_, x in fillers(layer.spec))
 
 
 def _is_blank(layer: Layer) -> bool:
     """Zeros that a filler did not give, or gave as asked and a script has seen, are meant."""
-    is_linear = isinstance(layer, ConvolutionBase | InnerProduct | Embed | Recurrent)
-    if not is_linear or layer.blobs[0].values.read_on_host().any():
+    if Role.LINEAR not in layer.roles or layer.blobs[0].values.read_on_host().any():
         return False
     filler = next((x for _, name, x in fillers(layer.spec) if name == "weight_filler"), None)
     return filler is None or (

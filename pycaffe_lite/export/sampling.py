@@ -6,6 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from pycaffe_lite.backends.arrays import Array, Shape
+from pycaffe_lite.core.roles import Role
 from pycaffe_lite.export.registry import samplers_of
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.node import Node
@@ -19,22 +20,17 @@ DRAWS: list[Draw] = [
 ]
 """What nets are trained on: centered values, fractions, and pixels."""
 
-_ROUTING = {"Split", "Reshape", "Flatten", "Slice", "Concat", "Tile", "Permute", "Dropout"}
-
 
 def sample_inputs(
     net: Net, shapes: Mapping[str, Shape], draw: Draw, random: Generator
 ) -> dict[str, Array]:
     """The net must have these shapes already, since a sampler needs its layer's."""
     feed = {name: draw(random, shape) for name, shape in shapes.items()}
-    origins = {name: {name} for name in shapes}
+    origins = net.graph.origins(through=lambda op: op.is_a(Role.ROUTING))
     for node in net.nodes[1:]:
-        spec = node.layer.spec
-        reached = [origins.get(name, set()) for name in spec.bottom]
+        reached = [origins[x] & shapes.keys() for x in node.op.bottoms]
         for index, values in sample_bottoms(node, random) if any(reached) else ():
             feed.update({name: np.resize(values, shapes[name]) for name in reached[index]})
-        passed = set().union(*reached) if spec.type in _ROUTING else set()
-        origins.update(dict.fromkeys(spec.top, passed))
     return {name: np.asarray(values, np.float32) for name, values in feed.items()}
 
 

@@ -9,6 +9,7 @@ from pycaffe_lite.errors import CaffeError, ExportError
 from pycaffe_lite.export.onnx_graph import Dims, OnnxGraph, Tensor
 from pycaffe_lite.export.preprocessing import Preprocessing
 from pycaffe_lite.export.registry import LOWERINGS, kind_of
+from pycaffe_lite.graph.merging import foldable
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.node import Node
 
@@ -34,10 +35,10 @@ class Translation:
     checkpoints: list[Checkpoint] = field(default_factory=list)
 
     def record(
-        self, node: Node, bottoms: list[Tensor], tops: list[Tensor], *, folded: bool
+        self, node: Node, bottoms: list[Tensor], tops: list[Tensor], *, is_folded: bool
     ) -> None:
         layers = [node.layer]
-        if folded:  # The bottom's tensor now holds the top's values.
+        if is_folded:  # The bottom's tensor now holds the top's values.
             earlier = [point for point in self.checkpoints if point.value is bottoms[0]]
             self.checkpoints = [point for point in self.checkpoints if point not in earlier]
             self.blobs = {name: v for name, v in self.blobs.items() if v is not bottoms[0]}
@@ -58,23 +59,22 @@ def translate(
     tops = [
         preprocessing[n].lower(graph, x) if n in preprocessing else x for n, x in inputs.items()
     ]
-    result.record(net.nodes[0], [], tops, folded=False)
+    result.record(net.nodes[0], [], tops, is_folded=False)
+    private = foldable(net.graph, outputs)
     for node in net.nodes[1:]:
         spec = node.layer.spec
         bottoms = [result.blobs[name] for name in spec.bottom]
-        for name, x in zip(spec.bottom, bottoms, strict=True):
-            x.shape = net.blobs[name].shape
-            x.dynamic = frozenset(i for i, n in enumerate(dims[name]) if isinstance(n, str))
-            if name in outputs and name not in spec.top:
-                x.affine = None
-        biases = [(x.affine[1], x.affine[1].constant) for x in bottoms[:1] if x.affine]
+        for value, x in zip(node.op.bottoms, bottoms, strict=True):
+            x.shape = net.blobs[value.name].shape
+            x.dynamic = frozenset(i for i, n in enumerate(dims[value.name]) if isinstance(n, str))
+            x.affine = x.affine if value in private else None
+        affine = node.layer.channel_affine() if bottoms and bottoms[0].affine else None
         try:
-            tops = lower(graph, node, bottoms)
+            tops = [bottoms[0].fold(*affine)] if affine else lower(graph, node, bottoms)
         except CaffeError as error:
             refused[str(error)].append(str(node.layer))
             tops = [Tensor(name) for name in spec.top]
-        folded = any(bias.constant is not before for bias, before in biases)
-        result.record(node, bottoms, tops, folded=folded)
+        result.record(node, bottoms, tops, is_folded=bool(affine))
     if refused:
         raise ExportError("; ".join(f"{', '.join(who)}: {why}" for why, who in refused.items()))
     return result

@@ -18,9 +18,8 @@ from pycaffe_lite.export.preprocessing import Preprocessing
 from pycaffe_lite.export.registry import VARYING, kind_of
 from pycaffe_lite.export.sampling import DRAWS, Draw, sample_bottoms, sample_inputs
 from pycaffe_lite.export.translation import Checkpoint, Translation, lower
-from pycaffe_lite.layer_types.recurrent import Recurrent
 from pycaffe_lite.net import Net
-from pycaffe_lite.net.deploy import TOLERANCE, largest_difference
+from pycaffe_lite.net.comparing import TOLERANCE, largest_difference
 from pycaffe_lite.net.node import Node
 
 _FATAL_ONLY = 4  # Errors arrive as exceptions.
@@ -134,9 +133,9 @@ class Check:
             blob.reshape(*values.shape)
             blob.values.assign(steps.apply(values) if steps else values)
         for index, node in enumerate(self.net.nodes):
-            if isinstance(node.layer, Recurrent):  # A graph keeps no state between runs.
+            if node.layer.state:  # A graph keeps no state between runs.
                 node.reshape()
-                node.layer.carried.values.write().fill(0)
+                node.layer.state.values.write().fill(0)
             try:
                 self.net.run_forward(index, index)
             except NetError as error:

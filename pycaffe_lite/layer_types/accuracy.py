@@ -3,6 +3,7 @@
 from pycaffe_lite.core.blob import Blobs
 from pycaffe_lite.core.layer import ONE_OR_TWO
 from pycaffe_lite.core.registry import register
+from pycaffe_lite.core.roles import Role
 from pycaffe_lite.errors import NetError
 from pycaffe_lite.layer_types.labels import Labelled, Labels
 
@@ -15,6 +16,7 @@ class Accuracy(Labelled):
     """
 
     num_bottoms, num_tops = 2, ONE_OR_TWO
+    roles = Role.SCORER
 
     def differentiable(self, bottom_index: int) -> bool:
         return False

@@ -8,12 +8,15 @@ from pycaffe_lite.core.blob import Blob, Blobs
 from pycaffe_lite.core.layer import Layer
 from pycaffe_lite.core.random import STREAM
 from pycaffe_lite.core.registry import register
+from pycaffe_lite.core.roles import Role
 from pycaffe_lite.errors import NetError
 from pycaffe_lite.schema import messages as pb
 
 
 class Elementwise(Layer):
     """Subclasses give the function and its gradient on arrays, in any memory order."""
+
+    roles = Role.PER_CHANNEL
 
     def apply(self, x: Array, y: Array) -> None:
         raise NotImplementedError
@@ -36,6 +39,7 @@ class ReLU(Elementwise):
     """y = x where x > 0, else negative_slope · x."""
 
     backward_reads_top = True
+    fuses_as = "rectify"
 
     @property
     def slope(self) -> float:
@@ -157,6 +161,21 @@ class Dropout(Elementwise):
     """
 
     works_in_place = True
+
+    @property
+    def roles(self) -> Role:  # type: ignore[override]
+        roles = Role.PER_CHANNEL | Role.ROUTING
+        return roles | Role.IDENTITY if self.spec.dropout_param.scale_train else roles
+
+    def inference_spec(self, freeze_statistics: bool) -> pb.LayerParameter:
+        spec = super().inference_spec(freeze_statistics)
+        if Role.IDENTITY in self.roles:
+            spec.ClearField("dropout_param")
+        return spec
+
+    def recalibration_spec(self) -> pb.LayerParameter:
+        (spec := pb.copy_of(self.spec)).phase = pb.TEST
+        return spec
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         self.ratio = self.spec.dropout_param.dropout_ratio

@@ -8,6 +8,7 @@ from pycaffe_lite.backends.window import Window
 from pycaffe_lite.core.blob import Blob, Blobs
 from pycaffe_lite.core.layer import ONE_OR_MORE, Layer
 from pycaffe_lite.core.registry import register
+from pycaffe_lite.core.roles import Role
 from pycaffe_lite.core.storage import Buffer
 from pycaffe_lite.errors import NetError
 from pycaffe_lite.layer_types.geometry import per_axis
@@ -15,6 +16,9 @@ from pycaffe_lite.layer_types.geometry import per_axis
 
 class Sliding(Layer):
     """Slides `convolution_param`'s window over the axes after `axis`, which holds the channels."""
+
+    settings_field = "convolution_param"
+    window: Window
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.convolution_param
@@ -57,6 +61,7 @@ class ConvolutionBase(Sliding):
     """Each bottom gives one top, through the same weights. Subclasses give the three products."""
 
     num_bottoms = num_tops = ONE_OR_MORE
+    roles = Role.LINEAR
 
     def weight_shape(self) -> Shape:
         raise NotImplementedError
@@ -74,7 +79,7 @@ class ConvolutionBase(Sliding):
         p = self.spec.convolution_param
         if len(bottom) != len(top):
             raise NetError(f"it needs one top for each bottom, not {len(top)} for {len(bottom)}")
-        self.filters, self.groups = p.num_output, p.group
+        self.filters, self.groups = int(p.num_output), p.group
         if not self.filters:
             raise NetError("convolution_param needs a num_output")
         super().setup(bottom, top)
@@ -96,6 +101,9 @@ class ConvolutionBase(Sliding):
                 raise NetError(f"its bottoms differ in shape: {shape} and {x.shape}")
             y.reshape(*out_shape)
 
+    def weight_uses(self, param: Blob, bottom: Blobs, top: Blobs) -> int:
+        return sum(y.count for y in top) // self.filters
+
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         w, b = self.weight.values.read(), self.bias.values.read() if self.bias else None
         for source, target in zip(bottom, top, strict=True):
@@ -115,6 +123,8 @@ class ConvolutionBase(Sliding):
 @register("Convolution")
 class Convolution(ConvolutionBase):
     """Slides W (num_output, channels / group, kernel...) over x, and adds b."""
+
+    roles = Role.LINEAR | Role.MIXES_CHANNELS
 
     def weight_shape(self) -> Shape:
         return self.filters, self.channels // self.groups, *self.window.kernel
@@ -140,6 +150,9 @@ class Deconvolution(ConvolutionBase):
         if param.shape != self.weight.shape:
             return super().unit_shape(param)
         return self.groups, self.channels // self.groups, param.shape[1], prod(param.shape[2:])
+
+    def weight_uses(self, param: Blob, bottom: Blobs, top: Blobs) -> int:
+        return sum(x.count for x in bottom) // self.channels
 
     def out_size(self, size: Shape) -> Shape:
         win = self.window

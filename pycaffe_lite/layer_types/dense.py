@@ -7,6 +7,7 @@ from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.core.blob import Blob, Blobs
 from pycaffe_lite.core.layer import Layer
 from pycaffe_lite.core.registry import register
+from pycaffe_lite.core.roles import Role
 from pycaffe_lite.errors import NetError
 from pycaffe_lite.layer_types.labels import indices
 
@@ -18,10 +19,12 @@ class InnerProduct(Layer):
     W is (num_output, fan_in), or the reverse under `transpose`.
     """
 
+    roles, settings_field = Role.LINEAR | Role.MIXES_CHANNELS, "inner_product_param"
+
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.inner_product_param
         self.axis = bottom[0].canonical_axis(p.axis)
-        self.fan_in, self.fan_out = prod(bottom[0].shape[self.axis :]), p.num_output
+        self.fan_in, self.fan_out = prod(bottom[0].shape[self.axis :]), int(p.num_output)
         if not self.fan_out:
             raise NetError("inner_product_param needs a num_output")
         if not self.fan_in:
@@ -59,6 +62,9 @@ class InnerProduct(Layer):
             return 1, self.fan_in, self.fan_out, 1
         return super().unit_shape(param)
 
+    def weight_uses(self, param: Blob, bottom: Blobs, top: Blobs) -> int:
+        return top[0].count // self.fan_out
+
     def out_by_in(self, w: Array) -> Array:
         return w.T if self.transpose else w
 
@@ -67,7 +73,7 @@ class InnerProduct(Layer):
 class Embed(Layer):
     """y = W[x] + b: each index in x picks a row of W, which is (input_dim, num_output)."""
 
-    needs_host = True
+    roles, needs_host = Role.LINEAR, True
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.embed_param

@@ -69,6 +69,9 @@ class SoftmaxWithLoss(NormalizedLoss, Labelled):
         if len(top) > 1:
             dx += softmax_grad(p, top[1].grads.read(*p.shape), 1)
 
+    def prediction_spec(self) -> pb.LayerParameter | None:
+        return pb.LayerParameter(type="Softmax", softmax_param=self.spec.softmax_param)
+
     def entropies(self, p: Array, classes: Array) -> Array:
         """Each position's loss."""
         xp = self.xp
@@ -105,6 +108,9 @@ class InfogainLoss(SoftmaxWithLoss):
     def entropies_grad(self, p: Array, classes: Array) -> Array:
         gains = self._gains(classes)
         return p * gains.sum(1, keepdims=True) - gains
+
+    def prediction_spec(self) -> None:
+        return None
 
     def _gains(self, classes: Array) -> Array:
         """Each position's row of H, laid out like p."""

@@ -6,6 +6,7 @@ from pycaffe_lite.core.blob import Blobs
 from pycaffe_lite.core.layer import Layer
 from pycaffe_lite.core.ranks import feeding
 from pycaffe_lite.core.registry import register
+from pycaffe_lite.core.roles import Role
 from pycaffe_lite.data.hdf5_output import GrowingFile
 from pycaffe_lite.errors import NetError
 from pycaffe_lite.schema import messages as pb
@@ -19,7 +20,7 @@ class Hdf5Output(Layer):
     """
 
     num_bottoms, num_tops = 2, 0
-    needs_host = True
+    roles, needs_host = Role.SCORER, True
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         self.file_name: str = self.spec.hdf5_output_param.file_name

@@ -2,6 +2,7 @@
 
 from pycaffe_lite.core.blob import Blobs
 from pycaffe_lite.core.layer import Layer
+from pycaffe_lite.core.roles import Role
 from pycaffe_lite.errors import NetError
 
 
@@ -9,7 +10,7 @@ class Loss(Layer):
     """By default it compares predictions with labels, to which no gradient flows."""
 
     num_bottoms: int | range = 2
-    is_loss = True
+    roles = Role.SCORER | Role.LOSS
 
     def differentiable(self, bottom_index: int) -> bool:
         return bottom_index == 0

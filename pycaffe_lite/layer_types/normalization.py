@@ -2,21 +2,24 @@
 
 from collections.abc import Sequence
 from math import prod
+from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.reference.normalization import ScaledOutput
 from pycaffe_lite.core.blob import Blob, Blobs
 from pycaffe_lite.core.layer import ONE_OR_TWO, Layer
 from pycaffe_lite.core.registry import register
+from pycaffe_lite.core.roles import Role
 from pycaffe_lite.core.storage import Buffer
 from pycaffe_lite.errors import NetError
 from pycaffe_lite.schema import messages as pb
 
 
-def uses_global_stats(batch_norm: pb.LayerParameter) -> bool:
-    p, in_test = batch_norm.batch_norm_param, batch_norm.phase == pb.TEST
-    return bool(p.use_global_stats if p.HasField("use_global_stats") else in_test)
+def doubles(blob: Blob) -> Array:
+    return np.asarray(blob.values.read_on_host(), np.float64)
 
 
 @register("BatchNorm")
@@ -29,10 +32,28 @@ class BatchNorm(Layer):
 
     learns = False
     works_in_place = backward_reads_top = True
+    fuses_as = "normalize"
+
+    def __init__(self, spec: pb.LayerParameter, defined_in: Path | None = None) -> None:
+        super().__init__(spec, defined_in)
+        p, in_test = spec.batch_norm_param, spec.phase == pb.TEST
+        self.frozen: bool = p.use_global_stats if p.HasField("use_global_stats") else in_test
+        self.roles = Role.PER_CHANNEL | (Role.NONE if self.frozen else Role.BATCH_STATISTICS)
+
+    def inference_spec(self, freeze_statistics: bool) -> pb.LayerParameter:
+        spec = super().inference_spec(freeze_statistics)
+        spec.batch_norm_param.use_global_stats = freeze_statistics or self.frozen
+        spec.batch_norm_param.ClearField("moving_average_fraction")
+        return spec
+
+    def recalibration_spec(self) -> pb.LayerParameter:
+        """With nothing forgotten, its blobs are plain sums."""
+        p = (spec := pb.copy_of(self.spec)).batch_norm_param
+        p.use_global_stats, p.moving_average_fraction = False, 1
+        return spec
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.batch_norm_param
-        self.frozen = uses_global_stats(self.spec)
         self.fraction, self.eps = p.moving_average_fraction, p.eps
         self.channels = bottom[0].shape[bottom[0].canonical_axis(1)]
         self.mean_sum, self.variance_sum = (self.add_param((self.channels,)) for _ in range(2))
@@ -56,7 +77,14 @@ class BatchNorm(Layer):
                 "them; set that to 1 if the first two blobs are the mean and the variance"
             )
 
-    def statistics(self) -> tuple[Array, Array]:
+    def channel_affine(self) -> tuple[Array, Array] | None:
+        mean_sum, variance_sum, weight = map(doubles, self.slots)
+        if not (self.frozen and weight[0] and (variance_sum / weight + self.eps > 0).all()):
+            return None
+        scale = 1 / np.sqrt(variance_sum / weight + self.eps)
+        return scale, -mean_sum / weight * scale
+
+    def _stored_statistics(self) -> tuple[Array, Array]:
         """The stored mean and variance: zeros until the layer has seen data."""
         weight = self.total_weight.values.read()
         factor = (weight != 0) / self.xp.where(weight == 0, 1, weight)
@@ -75,7 +103,7 @@ class BatchNorm(Layer):
             self.normalize_grad(dy, dx, top[0].values.read_any())
 
     def normalize(self, x: Array, y: Array, scaled: ScaledOutput | None = None) -> None:
-        mean, variance = self.statistics() if self.frozen else self._learn_statistics(x)
+        mean, variance = self._stored_statistics() if self.frozen else self._learn_statistics(x)
         inverse_std = self.inverse_std.values.write()
         inverse_std[...] = 1 / self.xp.sqrt(variance + self.eps)
         self.ops.normalize(x, y, mean, inverse_std, scaled)
@@ -131,6 +159,9 @@ class Broadcast(Layer):
         self._folded = prod(shape[: self.axis]), prod(span), prod(shape[self.axis + len(span) :])
         top[0].reshape(*shape)
 
+    def channel_places(self, places: Array, index: int, bottom: Blobs, top: Blobs) -> Array | None:
+        return places if self.weight and self.per_channel else None
+
     def _operand(self, bottom: Blobs) -> Blob:
         return self.weight or bottom[1]
 
@@ -158,6 +189,16 @@ class Scale(Broadcast):
         self.add_operand(bottom, p, start=1)
         shape = self._operand(bottom).shape
         self.bias = self.add_param(shape, p.bias_filler) if p.bias_term else None
+
+    @property
+    def fuses_as(self) -> str | None:  # type: ignore[override]
+        # A negative axis may name another after a reshape.
+        return "scale" if self.weight and self.per_channel and self._given_axis == 1 else None
+
+    def channel_affine(self) -> tuple[Array, Array] | None:
+        if not (self.weight and self.per_channel):
+            return None
+        return doubles(self.weight), doubles(self.bias) if self.bias else 0
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         super().reshape(bottom, top)
@@ -191,6 +232,11 @@ class Bias(Broadcast):
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         self.add_operand(bottom, self.spec.bias_param, start=0)
+
+    def channel_affine(self) -> tuple[Array, Array] | None:
+        if not (self.weight and self.per_channel):
+            return None
+        return np.ones(self.weight.shape), doubles(self.weight)
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         x, shift = self._read(bottom[0].values), self._operand(bottom).values.read(-1)

@@ -12,6 +12,7 @@ from pycaffe_lite.core.blob import Blob, Blobs
 from pycaffe_lite.core.layer import ONE_OR_TWO, Layer
 from pycaffe_lite.core.random import STREAM
 from pycaffe_lite.core.registry import register
+from pycaffe_lite.core.roles import Role
 from pycaffe_lite.errors import NetError, locating
 from pycaffe_lite.layer_types.geometry import per_axis
 from pycaffe_lite.schema import messages as pb
@@ -26,6 +27,7 @@ class Pooling(Layer):
     """
 
     num_tops = ONE_OR_TWO
+    window: Window
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.pooling_param
@@ -49,6 +51,11 @@ class Pooling(Layer):
             raise NetError("STOCHASTIC pooling takes no pad")
         self.window = Window(kernel, stride, pad, dilation=(1, 1))
         self.argmax = Blob(dtype=np.int32)
+        self.roles = Role.PER_CHANNEL if len(top) == 1 else Role.NONE
+        if self.is_global:
+            self.roles |= Role.POOLS_GLOBALLY
+        elif self.method == "AVE" and any(pad):
+            self.roles |= Role.AVERAGES_PADDING
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         shape = bottom[0].shape

@@ -12,9 +12,10 @@ from typing import Any, Self
 
 from pycaffe_lite.aliases import alias_as_caffe
 from pycaffe_lite.core.blob import Blob, Blobs
-from pycaffe_lite.core.layer import Layer
+from pycaffe_lite.core.layer import Layer, roles_by_name
 from pycaffe_lite.core.params import BlobList
 from pycaffe_lite.core.registry import register
+from pycaffe_lite.core.roles import Role
 from pycaffe_lite.errors import CaffeError, NetError, suggestion
 from pycaffe_lite.schema import messages as pb
 
@@ -69,6 +70,15 @@ class Python(Layer):
     works_in_place = backward_reads_top = True
     has_fixed_shapes = False
     reshape_reads_values = needs_host = True
+
+    @property
+    def roles(self) -> Role:  # type: ignore[override]
+        return Role.USER_CODE | roles_by_name(self.spec, self.spec.python_param.layer)
+
+    @property
+    def statistics(self) -> Sequence[Blob]:
+        pairs = zip(self.blobs, self.spec.param, strict=False)
+        return [blob for blob, param in pairs if not param.lr_mult]
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p, names = self.spec.python_param, zip(self.spec.bottom, self.spec.top, strict=False)

@@ -1,6 +1,7 @@
 """Layers that bring data into a net from files."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from pycaffe_lite.core.layer import ONE_OR_TWO
 from pycaffe_lite.core.random import STREAM, RandomStream
 from pycaffe_lite.core.ranks import feeding
 from pycaffe_lite.core.registry import register
+from pycaffe_lite.core.roles import Role
 from pycaffe_lite.data.cursor import Cursor
 from pycaffe_lite.data.datum import decode_alike, decode_record, is_encoded
 from pycaffe_lite.data.hdf5 import Hdf5Cursor
@@ -35,7 +37,7 @@ class Reader(Source):
     Ranks have random streams of their own, so whatever sets the data's order comes from rank 0's.
     """
 
-    settings_field: str
+    roles = Role.SOURCE | Role.READS_FILES
     cursor: Cursor[Any]
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
@@ -63,6 +65,10 @@ class Reader(Source):
 
     def read_batch(self, top: Blobs) -> None:
         raise NotImplementedError
+
+    def mark(self) -> Callable[[], None]:
+        bookmark = self.cursor.bookmark()
+        return lambda: self.cursor.restore(pb.LayerProgress(**bookmark))
 
     def save_progress(self) -> pb.LayerProgress:
         return pb.LayerProgress(source=self.settings.source, **self.cursor.bookmark())
@@ -99,6 +105,8 @@ class ImageReader(Reader):
     """Batches (N, C, H, W) and labels (N). Each batch's first image sets the shape."""
 
     num_tops: int | range = 2
+    size: tuple[int, int] | None = None
+    """What it resizes images to."""
 
     def check_settings(self) -> None:
         super().check_settings()
@@ -149,6 +157,43 @@ class ImageReader(Reader):
         root = self.settings.root_folder
         return Finder(self.defined_in if root else source, root)
 
+    def shape_without_data(self, top: Blobs, given: Shape | None, opened: bool) -> list[str]:
+        notes: list[str] = []
+        if given:
+            self.batch_size = given[0]
+            self.shape_tops(top, given[1:])
+        elif not opened:
+            self.shape_tops(top, image := self._likely_image(notes))
+            if not image:
+                top[0].reshape(0)
+        return notes
+
+    def _likely_image(self, notes: list[str]) -> Shape:
+        """What the settings and the mean file say of images that cannot be read."""
+        transform = self.transform
+        with suppress(FileError):
+            transform.load_mean(self.defined_in)
+        mean = () if transform.mean_image is None else transform.mean_image.shape
+        size = (transform.crop,) * 2 if transform.crop else self.size or mean[1:]
+        if len(size) != 2 or not all(size):
+            return ()
+        return self.likely_channels(mean, notes), *size
+
+    def likely_channels(self, mean: Shape, notes: list[str]) -> int:
+        return 3 if getattr(self.settings, "is_color", True) else 1
+
+    def mark(self) -> Callable[[], None]:
+        undo_reading, stream = super().mark(), self.transform.stream
+        if not stream:
+            return undo_reading
+        place = stream.mark()
+
+        def undo() -> None:
+            undo_reading()
+            stream.rewind(place)
+
+        return undo
+
     def save_progress(self) -> pb.LayerProgress:
         progress = super().save_progress()
         if self.transform.stream:
@@ -166,6 +211,13 @@ class Data(ImageReader):
     """Records of an LMDB or LevelDB database, in key order, wrapping at its end."""
 
     settings_field, num_tops = "data_param", ONE_OR_TWO
+
+    def likely_channels(self, mean: Shape, notes: list[str]) -> int:
+        if mean or len(self.transform.mean_values) > 1:
+            return mean[0] if mean else len(self.transform.mean_values)
+        channels = 1 if self.transform.color is False else 3
+        notes.append(f"its images are taken to have {channels} channels")
+        return channels
 
     def open_images(self, source: Path) -> Shape:
         self.source = source

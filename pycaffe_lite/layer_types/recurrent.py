@@ -7,6 +7,7 @@ from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.core.blob import Blob, Blobs
 from pycaffe_lite.core.layer import Layer
 from pycaffe_lite.core.registry import register
+from pycaffe_lite.core.roles import Role
 from pycaffe_lite.errors import FileError, NetError
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.binary import decode_array, encode_array
@@ -24,6 +25,8 @@ class Recurrent(Layer):
     """
 
     num_bottoms, num_tops = range(2, 6), range(1, 4)
+    roles = Role.LINEAR
+    state: Blob
     num_gates = num_states = 1
     """The sizes of z and of the state, in units of H."""
 
@@ -64,7 +67,7 @@ class Recurrent(Layer):
         self.z, self.fed_back, self.states = Blob(), Blob(), Blob()
         self.wh_transposed = Blob(self.wh.shape[::-1])
         # Streams come first, so that those which remain in a smaller batch keep their state.
-        self.carried = Blob()
+        self.state = Blob()
 
     def _add_params(self, fan_ins: list[int], steps: int) -> None:
         p, width = self.spec.recurrent_param, self.num_gates * self.size
@@ -105,7 +108,7 @@ class Recurrent(Layer):
         self.fed_back.reshape(steps, streams, self.size)
         self.z.reshape(steps, streams, self.num_gates * self.size)
         self.states.reshape(self.num_states, steps + 1, streams, self.size)
-        self.carried.reshape(streams, self.num_states, self.size)
+        self.state.reshape(streams, self.num_states, self.size)
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         z, cont = self.z.values.write(), bottom[1].values.read()[..., None]
@@ -117,7 +120,7 @@ class Recurrent(Layer):
             self.project(bottom[2].values.read(), self.ws, shared)
             z += shared
 
-        states, carried = self.states.values.write(), self.carried.values.update().swapaxes(0, 1)
+        states, carried = self.states.values.write(), self.state.values.update().swapaxes(0, 1)
         for i, start in enumerate(self._starts(bottom)):
             carried[i] = start.values.read()[0]
         states[:, 0] = carried
@@ -174,20 +177,27 @@ class Recurrent(Layer):
         if bias.needs_grad:
             bias.grads.update()[...] += self.ops.channel_sums(dy.reshape(-1, bias.count))
 
+    def weight_uses(self, param: Blob, bottom: Blobs, top: Blobs) -> int:
+        steps, streams = bottom[1].shape
+        return streams * (1 if self.ws and param.values is self.ws.values else steps)
+
+    def mark(self) -> None:
+        """Its progress is its `state`."""
+
     def _starts(self, bottom: Blobs) -> Blobs:
         return bottom[2 + self.has_static :]
 
     def save_progress(self) -> pb.LayerProgress:
         progress = pb.LayerProgress()
-        encode_array(progress.state.add(), self.carried.values.read_on_host())
+        encode_array(progress.state.add(), self.state.values.read_on_host())
         return progress
 
     def restore_progress(self, progress: pb.LayerProgress) -> None:
         saved = [decode_array(blob, str(self)).values for blob in progress.state]
-        if [state.shape[1:] for state in saved] != [self.carried.shape[1:]]:
+        if [state.shape[1:] for state in saved] != [self.state.shape[1:]]:
             raise FileError(f"its saved state does not fit {self}")
-        kept = saved[0][: self.carried.shape[0]]  # The batch size may have been changed since.
-        carried = self.carried.values.write_on_host()
+        kept = saved[0][: self.state.shape[0]]  # The batch size may have been changed since.
+        carried = self.state.values.write_on_host()
         carried[: len(kept)], carried[len(kept) :] = kept, 0
 
 

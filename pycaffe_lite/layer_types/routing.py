@@ -8,6 +8,7 @@ from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.core.blob import Blob, Blobs
 from pycaffe_lite.core.layer import ONE_OR_MORE, Layer
 from pycaffe_lite.core.registry import register
+from pycaffe_lite.core.roles import Role
 from pycaffe_lite.core.storage import Buffer
 from pycaffe_lite.errors import NetError
 
@@ -17,6 +18,7 @@ class Split(Layer):
     """Gives each reader of a blob a gradient of its own, and adds those up."""
 
     num_tops = ONE_OR_MORE
+    roles = Role.VIEW | Role.ROUTING | Role.PER_CHANNEL
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         for blob in top:
@@ -74,6 +76,7 @@ class LearnedBlob(Layer):
 class Partition(Layer):
     """One blob on one side, and on the other its parts, which have `sizes` along `axis`."""
 
+    roles = Role.ROUTING
     axis: int
     sizes: list[int]
 
@@ -116,6 +119,9 @@ class Concat(Partition):
                 raise NetError(f"bottoms {shape} and {other} may differ only on axis {self.axis}")
         self.sizes = [blob.shape[self.axis] for blob in bottom]
         top[0].reshape(*self.resized(shape, sum(self.sizes)))
+
+    def channel_places(self, places: Array, index: int, bottom: Blobs, top: Blobs) -> Array | None:
+        return places + sum(self.sizes[:index]) if self.axis == 1 else None
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         self.join([blob.values for blob in bottom], top[0].values)

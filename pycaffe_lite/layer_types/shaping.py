@@ -3,14 +3,20 @@
 from collections.abc import Sequence
 from math import prod
 
+import numpy as np
+
+from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.core.blob import Blobs
 from pycaffe_lite.core.layer import Layer
 from pycaffe_lite.core.registry import register
+from pycaffe_lite.core.roles import Role
 from pycaffe_lite.errors import NetError
 
 
 class View(Layer):
     """The same elements in the same order. Subclasses give the new shape."""
+
+    roles = Role.VIEW | Role.ROUTING
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         x, y = bottom[0].values, top[0].values
@@ -34,6 +40,12 @@ class Flatten(View):
             raise NetError(f"end_axis {p.end_axis} comes before axis {p.axis} in input {shape}")
         self.axes = range(start, stop)
         top[0].reshape(*shape[:start], prod(shape[start:stop]), *shape[stop:])
+
+    def channel_places(self, places: Array, index: int, bottom: Blobs, top: Blobs) -> Array | None:
+        if top[0].shape != bottom[0].around(0)[1:]:
+            return None
+        size = prod(bottom[0].shape[2:])
+        return (places[:, :, None] * size + np.arange(size)).reshape(len(places), -1)
 
 
 @register("Reshape")
@@ -62,6 +74,8 @@ class Reshape(View):
 @register("Tile")
 class Tile(Layer):
     """Joins `tiles` copies of the bottom along `axis`."""
+
+    roles = Role.ROUTING
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         self.tiles: int = self.spec.tile_param.tiles

@@ -14,6 +14,7 @@ from pycaffe_lite.core.fillers import fill
 from pycaffe_lite.core.layer import ONE_OR_MORE, Layer
 from pycaffe_lite.core.ranks import feeding
 from pycaffe_lite.core.registry import register
+from pycaffe_lite.core.roles import Role
 from pycaffe_lite.data.transform import Transform
 from pycaffe_lite.errors import NetError
 from pycaffe_lite.schema import messages as pb
@@ -26,7 +27,7 @@ class Source(Layer):
 
     num_bottoms: int | range = 0
     num_tops: int | range = ONE_OR_MORE
-    needs_host = True
+    roles, needs_host = Role.SOURCE, True
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         pass
@@ -35,6 +36,8 @@ class Source(Layer):
 @register("Input")
 class Input(Source):
     """Blobs that the caller fills, and may reshape."""
+
+    roles = Role.SOURCE | Role.INPUT
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         if shapes := self.spec.input_param.shape:
@@ -51,6 +54,11 @@ class DummyData(Source):
 
     Constant ones are filled once, so that Python can set them, unless a layer overwrites them.
     """
+
+    @property
+    def roles(self) -> Role:  # type: ignore[override]
+        varies = any(x.type != "constant" for x in self.spec.dummy_data_param.data_filler)
+        return Role.SOURCE if varies else Role.SOURCE | Role.CONSTANT
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.dummy_data_param
@@ -82,6 +90,7 @@ class MemoryData(Source):
     """Batches (N, C, H, W) and their labels from arrays, in order, wrapping at their end."""
 
     num_tops = 2
+    roles = Role.SOURCE | Role.TAKES_ARRAYS
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.memory_data_param

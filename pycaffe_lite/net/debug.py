@@ -11,7 +11,6 @@ from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.core.storage import Buffer
 from pycaffe_lite.net.node import Node
 from pycaffe_lite.net.parameters import Parameter
-from pycaffe_lite.net.splits import top_names
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ Reading = Magnitude | ParameterNorms
 
 def after_forward(node: Node) -> Iterator[Magnitude]:
     layer = node.layer
-    for name, blob in zip(top_names(layer.spec), node.top, strict=True):
+    for name, blob in zip((y.name for y in node.op.tops), node.top, strict=True):
         yield Magnitude(False, layer.name, "top", name, _mean_size(blob.values))
     names = dict(enumerate(param.name for param in layer.spec.param))
     for position, blob in enumerate(layer.blobs):
@@ -47,10 +46,10 @@ def after_forward(node: Node) -> Iterator[Magnitude]:
 
 
 def after_backward(node: Node, blobs: Mapping[str, Blob]) -> Iterator[Magnitude]:
-    if not node.needs_backward:
+    if not node.op.needs_backward:
         return
     layer = node.layer
-    for name, propagated in zip(layer.spec.bottom, node.propagate_down, strict=True):
+    for name, propagated in zip(layer.spec.bottom, node.op.propagate_down, strict=True):
         if propagated:
             yield Magnitude(True, layer.name, "bottom", name, _mean_size(blobs[name].grads))
     for position, blob in enumerate(layer.blobs):

@@ -5,24 +5,27 @@ So a pass may be fused in one direction and not in the other, or start anywhere.
 """
 
 from collections.abc import Sequence
+from typing import cast
 
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.reference.normalization import ScaledOutput
+from pycaffe_lite.graph import Graph
+from pycaffe_lite.graph.merging import fused
 from pycaffe_lite.layer_types.activations import ReLU
-from pycaffe_lite.layer_types.normalization import BatchNorm, Scale
+from pycaffe_lite.layer_types.normalization import BatchNorm
 from pycaffe_lite.net.node import Node
 
 
 class ScaledNormalization:
     """BatchNorm, then in place on its top a Scale for each channel, and perhaps a ReLU."""
 
-    def __init__(self, nodes: Sequence[Node], norm: BatchNorm, scale: Scale) -> None:
-        self.nodes, self._norm, self._scale = nodes, norm, scale
-        last = nodes[-1]
-        self._slope = last.layer.slope if isinstance(last.layer, ReLU) else None
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self.nodes, last = nodes, nodes[-1]
+        self._norm, self._scale = cast(BatchNorm, nodes[0].layer), nodes[1].layer
+        self._slope = cast(ReLU, last.layer).slope if len(nodes) == 3 else None
         self._x, self._normalized, self._y = nodes[0].bottom[0], nodes[1].bottom[0], last.top[0]
-        self._keeps_normalized = any(node.needs_backward for node in nodes)
-        self._passes_gradient = all(n.needs_backward and n.propagate_down[0] for n in nodes)
+        self._keeps_normalized = any(node.op.needs_backward for node in nodes)
+        self._passes_gradient = all(n.op.needs_backward and n.op.propagate_down[0] for n in nodes)
 
     def forward(self, *, checked: bool = False) -> float:
         for node in self.nodes:
@@ -57,27 +60,7 @@ class ScaledNormalization:
 Step = Node | ScaledNormalization
 
 
-def fused(nodes: Sequence[Node]) -> list[Step]:
-    steps: list[Step] = []
-    position = 0
-    while position < len(nodes):
-        chain = _scaled_normalization(nodes[position : position + 3])
-        steps.append(chain or nodes[position])
-        position += len(chain.nodes) if chain else 1
-    return steps
-
-
-def _scaled_normalization(nodes: Sequence[Node]) -> ScaledNormalization | None:
-    first, *others = nodes
-    if not isinstance(norm := first.layer, BatchNorm) or first.hidden or any(first.loss_weights):
-        return None
-    followers = [n for n in others if n.top == first.top and n.in_place and not any(n.loss_weights)]
-    if not followers or followers[0] is not others[0]:
-        return None
-    scale = followers[0].layer
-    if not (isinstance(scale, Scale) and scale.weight and scale.per_channel):
-        return None
-    if scale.spec.scale_param.axis != 1:  # A negative one may name another after a reshape.
-        return None
-    rectifies = len(followers) == 2 and type(followers[1].layer) is ReLU and not followers[1].hidden
-    return ScaledNormalization(nodes[: 2 + rectifies], norm, scale)
+def steps_of(graph: Graph, nodes: Sequence[Node]) -> list[Step]:
+    by_op = {node.op: node for node in nodes}
+    groups = ([by_op[op] for op in group] for group in fused(graph, list(by_op)))
+    return [ScaledNormalization(group) if len(group) > 1 else group[0] for group in groups]

@@ -27,8 +27,8 @@ def passes(nodes: Sequence[Node], *, backward: bool) -> Iterator[Use]:
         # Not its hidden bottoms, which a fused step may never use.
         bottom = [node.top[i] if i in node.hidden else x for i, x in enumerate(node.bottom)]
         yield from ((layer, blob.values) for blob in (*bottom, *node.top, *layer.blobs))
-        if backward and node.needs_backward:
-            reached = [x for x, on in zip(bottom, node.propagate_down, strict=True) if on]
+        if backward and node.op.needs_backward:
+            reached = [x for x, on in zip(bottom, node.op.propagate_down, strict=True) if on]
             reached += [blob for blob in layer.blobs if blob.needs_grad]
             yield from ((layer, blob.grads) for blob in reached)
 

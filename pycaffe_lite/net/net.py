@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partialmethod
 from os import PathLike, fsdecode
 from pathlib import Path
 from typing import Any, Self
@@ -10,15 +11,19 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pycaffe_lite.core.blob import Blob
+from pycaffe_lite.core.roles import Role
 from pycaffe_lite.errors import NetError, locating, suggestion
 from pycaffe_lite.files import AnyPath
-from pycaffe_lite.layer_types.sources import MemoryData
+from pycaffe_lite.graph import Graph, Value
+from pycaffe_lite.graph.gradients import plan_gradients
+from pycaffe_lite.graph.phases import in_phase
+from pycaffe_lite.graph.splits import with_splits
+from pycaffe_lite.net import memory
 from pycaffe_lite.net.batches import Arrays, Collector, batches
-from pycaffe_lite.net.filtering import active_layers
-from pycaffe_lite.net.gradients import plan_backward
+from pycaffe_lite.net.exclusion import OneThread
+from pycaffe_lite.net.execution import Callback, Execution
+from pycaffe_lite.net.node import Node
 from pycaffe_lite.net.parameters import collect_parameters
-from pycaffe_lite.net.positions import Positions
-from pycaffe_lite.net.splits import top_names, with_splits
 from pycaffe_lite.net.weights import (
     LoadingGaps,
     LoadReport,
@@ -27,12 +32,12 @@ from pycaffe_lite.net.weights import (
     save_weights,
     share_weights,
 )
-from pycaffe_lite.net.wiring import connect, unread_tops
+from pycaffe_lite.net.wiring import connect
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.text import read_net
 
 
-class Net(Positions):
+class Net:
     """Layers and the blobs between them, built from a prototxt.
 
     Call it as `Net(file, phase, weights=...)` or as `Net(file, weights, phase)`.
@@ -63,34 +68,76 @@ class Net(Positions):
         net._build(spec, defined_in)
         return net
 
+    @classmethod
+    def from_graph(cls, graph: Graph, name: str = "") -> Self:
+        spec = pb.NetParameter(name=name, layer=[op.spec for op in graph.ops])
+        for layer in spec.layer:  # They have been chosen already.
+            del layer.include[:], layer.exclude[:]
+        return cls.from_spec(spec, graph.defined_in)
+
     def _build(self, spec: pb.NetParameter, defined_in: Path | None) -> None:
         self.spec, self.defined_in = spec, defined_in
         self.name: str = spec.name
         self.phase: int = spec.state.phase
         with locating(defined_in):
-            specs = with_splits(active_layers(spec))
-            if not specs:
+            self.graph = graph = with_splits(in_phase(spec, defined_in))
+            if not graph.ops:
                 raise NetError(f"the net has no layers in phase {pb.PHASE_NAMES[self.phase]}")
-            nodes, blobs = connect(specs, defined_in)
-            self.core_layers = layers = [node.layer for node in nodes]
+            graph.refuse_faults()
+            self.nodes, self.blobs = connect(graph)
+            self.core_layers = layers = [op.layer for op in graph.ops]
             self.parameters = collect_parameters(layers)
-            plan_backward(nodes, spec.force_backward)
-        super().__init__(nodes, blobs, spec.debug_info)
+            plan_gradients(graph, spec.force_backward)
+            graph.refuse_faults()
+        self._execution = Execution(graph, self.nodes, self.blobs, self.parameters)
+        self.debug_info, self.debug_listeners = spec.debug_info, self._execution.debug_listeners
+        self.one_thread = OneThread()
+        """Held, through `with`, by whatever runs the net."""
+        self._fits_in_memory = False
 
         self.layers = [layer.public for layer in layers]
         """`core_layers`, but with the user's own object in place of each Python layer."""
         self.layer_dict = OrderedDict((layer.name, layer.public) for layer in layers)
         self.params = OrderedDict((layer.name, layer.blobs) for layer in layers if layer.blobs)
         self.loading_gaps = LoadingGaps(layers)
-        self.inputs = [name for s in specs if s.type == "Input" for name in s.top]
-        self.outputs = unread_tops(specs)
-        self.bottom_names: dict[str, list[str]] = OrderedDict((s.name, s.bottom[:]) for s in specs)
-        self.top_names: dict[str, list[str]] = OrderedDict((s.name, top_names(s)) for s in specs)
-        self.blob_loss_weights = OrderedDict(
-            pair
-            for node in nodes
-            for pair in zip(top_names(node.layer.spec), node.loss_weights, strict=True)
-        )
+        self.inputs = [y.name for op in graph.having(Role.INPUT) for y in op.tops]
+        self.outputs = graph.outputs
+        self.bottom_names = OrderedDict((op.layer.name, _names(op.bottoms)) for op in graph.ops)
+        self.top_names = OrderedDict((op.layer.name, _names(op.tops)) for op in graph.ops)
+        tops = (y for op in graph.ops for y in op.tops)
+        self.blob_loss_weights = OrderedDict((y.name, y.loss_weight) for y in tops)
+
+    def run_forward(self, first: int = 0, last: int | None = None) -> float:
+        """Runs layers by position, and returns their loss."""
+        with self.one_thread:
+            span = self._between(first, last)
+            if not self._fits_in_memory and len(span) == len(self.nodes):
+                self.require_memory(backward=False)
+            return self._execution.forward(span, self.debug_info)
+
+    def run_backward(self, first: int = 0, last: int | None = None) -> None:
+        with self.one_thread:
+            self._execution.backward(self._between(first, last), self.debug_info)
+
+    def reshape(self) -> None:
+        """Carries a change in the inputs' shapes through the net. `forward` does so too."""
+        with self.one_thread:
+            for node in self.nodes:
+                node.reshape()
+
+    def clear_param_diffs(self) -> None:
+        with self.one_thread:
+            self._execution.clear_param_diffs()
+
+    def require_memory(self, *, backward: bool) -> None:
+        """This waits for the first pass: a script may shrink the inputs, or want only weights."""
+        what = "a forward and backward pass" if backward else "a forward pass"
+        try:
+            memory.require(what, memory.passes(self.nodes, backward=backward))
+        except NetError:  # The inputs may have shrunk since the other blobs were shaped.
+            self.reshape()
+            memory.require(what, memory.passes(self.nodes, backward=backward))
+        self._fits_in_memory = True
 
     def forward(
         self,
@@ -162,12 +209,17 @@ class Net(Positions):
 
     def set_input_arrays(self, data: ArrayLike, labels: ArrayLike) -> None:
         """Gives the first MemoryData layer its items."""
-        layer = next((x for x in self.core_layers if isinstance(x, MemoryData)), None)
-        if layer is None:
+        if not (takers := self.graph.having(Role.TAKES_ARRAYS)):
             raise NetError("set_input_arrays needs a net with a MemoryData layer")
-        layer.set_arrays(data, labels)
+        takers[0].layer.public.set_arrays(data, labels)
 
-    _set_input_arrays = set_input_arrays
+    def _add_callback(self, moment: str, callback: Callback) -> None:
+        self._execution.callbacks.append((moment, callback))
+
+    before_forward = partialmethod(_add_callback, "before_forward")
+    after_forward = partialmethod(_add_callback, "after_forward")
+    before_backward = partialmethod(_add_callback, "before_backward")
+    after_backward = partialmethod(_add_callback, "after_backward")
 
     def copy_from(self, *weights: AnyPath, complete: bool = False) -> LoadReport:
         """Loads the layers whose names match. With `complete`, all with weights must.
@@ -191,12 +243,42 @@ class Net(Positions):
     def save_hdf5(self, path: AnyPath, *, diffs: bool = False) -> None:
         save_hdf5_weights(self.core_layers, fsdecode(path), diffs=diffs)
 
+    # pycaffe's underscore names, by which scripts reach layers and blobs by position.
+    _set_input_arrays = set_input_arrays
+    _layer_names = property(lambda self: [layer.name for layer in self.core_layers])
+    _blob_names = property(lambda self: list(self.blobs))
+    _blobs = property(lambda self: list(self.blobs.values()))
+    _blob_loss_weights = property(lambda self: [self.blob_loss_weights[x] for x in self.blobs])
+    _inputs = property(lambda self: self._blob_ids(self.inputs))
+    _outputs = property(lambda self: self._blob_ids(self.outputs))
+
+    def _bottom_ids(self, layer: int) -> list[int]:
+        return self._blob_ids(_names(self.graph.ops[layer].bottoms))
+
+    def _top_ids(self, layer: int) -> list[int]:
+        return self._blob_ids(_names(self.graph.ops[layer].tops))
+
+    def _forward(self, start: int, end: int) -> float:
+        return self.run_forward(start, end)
+
+    def _backward(self, start: int, end: int) -> None:
+        self.run_backward(end, start)
+
+    def _blob_ids(self, names: Iterable[str]) -> list[int]:
+        return list(map(self._blob_names.index, names))
+
+    def _between(self, first: int, last: int | None) -> list[Node]:
+        last = len(self.nodes) - 1 if last is None else last
+        if first < 0 or not -1 <= last < len(self.nodes):
+            raise NetError(f"layers are numbered 0 to {len(self.nodes) - 1}, not {first} to {last}")
+        return self.nodes[first : last + 1]
+
     def _position(self, layer_name: str | None, default: int) -> int:
         if layer_name is None:
             return default
         if layer_name not in (names := self._layer_names):
             raise NetError(f"there is no layer '{layer_name}'{suggestion(layer_name, names)}")
-        return names.index(layer_name)
+        return int(names.index(layer_name))
 
     def _named(self, names: Sequence[str]) -> dict[str, Blob]:
         for name in names:
@@ -225,3 +307,7 @@ class Net(Positions):
     def __repr__(self) -> str:
         phase = pb.PHASE_NAMES[self.phase]
         return f"<Net {self.name!r} {phase}: {len(self.layers)} layers, outputs {self.outputs}>"
+
+
+def _names(values: list[Value]) -> list[str]:
+    return [value.name for value in values]

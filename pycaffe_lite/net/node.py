@@ -1,71 +1,56 @@
 """A layer, connected to its blobs."""
 
-from collections.abc import Container
+from collections.abc import Mapping
 from math import prod
 
 from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.core.blob import Blob
-from pycaffe_lite.core.layer import Layer
-from pycaffe_lite.errors import CaffeError, NetError, located
+from pycaffe_lite.errors import CaffeError, NetError, located, locating
+from pycaffe_lite.graph import Op, Value
+from pycaffe_lite.net.loss import WeightedTops
 
 
 class Node:
-    """Runs one layer, names it in any error, and makes working in place safe for all layers.
+    """Runs an op on blobs, keeps their shapes settled, and names the layer in any error.
 
-    A layer that must not see its bottom overwritten gets a hidden blob instead. The values move
-    there just before forward, and the gradients move back just after backward.
+    Some layers in place must not see their bottom overwritten, so they read a `hidden` blob. The
+    values move there just before forward, and the gradients move back just after backward.
     """
 
     def __init__(
-        self, layer: Layer, bottom: list[Blob], top: list[Blob], loss_weights: list[float]
+        self, op: Op, bottom: list[Blob], top: list[Blob], hidden: Mapping[Value, Blob]
     ) -> None:
-        self.layer, self.bottom, self.top, self.loss_weights = layer, bottom, top, loss_weights
-        self.needs_backward = False
-        self.propagate_down = [False] * len(bottom)
-        self.in_place = [i for i, (x, y) in enumerate(zip(bottom, top, strict=False)) if x is y]
-        self.blocked: list[Blob] = []
-        """In-place blobs whose gradient must not get past this layer."""
-        self.hidden: list[int] = []
-        """The bottoms that are hidden blobs."""
+        self.op, self.layer, self.top = op, op.layer, top
+        self.bottom = [hidden.get(x, blob) for x, blob in zip(op.bottoms, bottom, strict=True)]
+        self.hidden = [i for i, x in enumerate(op.bottoms) if x in hidden]
+        """The positions of the hidden bottoms."""
+        self._set_aside = {i: hidden[y] for i, y in enumerate(op.tops) if y in hidden}
         self.backward_top = list(top)
         """The tops, with the values that this layer left in them."""
+        for i, blob in self._set_aside.items():
+            self.backward_top[i] = Blob.joining(blob, top[i])
         self.reshapes = 0
         """How often the layer has worked out its shapes."""
-        self._keepers: list[tuple[Node, int]] = []
-        """The layers in place after this one, with the bottom where each saves a top for it."""
-        self._losses = [(blob, w) for blob, w in zip(top, loss_weights, strict=True) if w]
-        self._weighted_shapes: list[Shape] = []
+        self._weighted = WeightedTops(op, top)
         self._param_shapes: list[Shape] = []
         self._shapes: list[Shape] | None = None
 
-    def overwrite(self, index: int, writer: "Node", writer_index: int) -> None:
-        """Arranges for this layer to work in place on a top of `writer`."""
-        writer.layer.overwritten_tops.add(writer_index)
-        self.layer.overwritten_tops.add(index)
-        if writer.layer.backward_reads_top or not self.layer.works_in_place:
-            self.hidden.append(index)
-            self.bottom[index] = Blob(self.top[index].shape)
-            writer.backward_top[writer_index] = Blob.joining(self.bottom[index], self.top[index])
-        if writer.layer.backward_reads_top:
-            writer._keepers.append((self, index))
-
-    def keep_tops(self, ran: Container["Node"]) -> None:
-        """After a pass that ended early, saves what the layers that never ran would have."""
-        for keeper, i in self._keepers:
-            if keeper not in ran:
-                keeper.bottom[i].reshape(*keeper.top[i].shape)
-                keeper.bottom[i].values.copy(keeper.top[i].values)
+    def save_top(self, index: int) -> None:
+        """Does for backward what the layer in place after this one would have, had it run."""
+        if (saved := self._set_aside.get(index)) and self.layer.backward_reads_top:
+            saved.reshape(*self.top[index].shape)
+            saved.values.copy(self.top[index].values)
 
     def setup(self) -> None:
-        try:
+        with locating(self.layer):
             _check_count("bottom", len(self.bottom), self.layer.num_bottoms)
             _check_count("top", len(self.top), self.layer.num_tops)
+            for i in self.hidden:
+                self.bottom[i].reshape(*self.top[i].shape)
             self.layer.setup(self.bottom, self.top)
             self._reshape()
-            self._param_shapes = _shapes(self.layer.blobs)
-        except CaffeError as error:
-            raise located(error, self.layer) from None
-        self._weigh_losses()
+        self._param_shapes = _shapes(self.layer.blobs)
+        self._weighted.restore_weights()
 
     def reshape(self) -> None:
         try:
@@ -90,25 +75,22 @@ class Node:
             self.layer.forward(self.bottom, self.top)
         except CaffeError as error:
             raise located(error, self.layer) from None
-        if not self._losses:
-            return 0.0
-        self._weigh_losses()
-        return sum((blob.values.read() * blob.grads.read()).sum() for blob, _ in self._losses)
+        return self._weighted.loss()
 
     def backward(self, *, checked: bool = False) -> None:
-        if self.needs_backward:
+        if self.op.needs_backward:
             self.check_shapes()
             try:
                 if not checked:
                     self.layer.check_values()
-                self.layer.backward(self.backward_top, self.propagate_down, self.bottom)
+                self.layer.backward(self.backward_top, self.op.propagate_down, self.bottom)
             except CaffeError as error:
                 raise located(error, self.layer) from None
             for i in self.hidden:
-                if self.propagate_down[i]:
+                if self.op.propagate_down[i]:
                     self.top[i].grads.take(self.bottom[i].grads)
-        for blob in self.blocked:
-            blob.grads.write().fill(0)
+        for i in self.op.blocked:
+            self.top[i].grads.write().fill(0)
 
     def check_shapes(self) -> None:
         if self.layer.has_fixed_shapes and not self._is_settled():
@@ -136,14 +118,6 @@ class Node:
             if before != after:
                 raise NetError(f"it cannot work in place, since it turns {before} into {after}")
         self._shapes = _shapes(self.bottom, self.top, self.layer.blobs)
-
-    def _weigh_losses(self) -> None:
-        """A loss top's gradient is its weight. Users may change it, so it is set only if lost."""
-        shapes = [blob.shape for blob, _ in self._losses]
-        if shapes != self._weighted_shapes or self.in_place:
-            self._weighted_shapes = shapes
-            for blob, weight in self._losses:
-                blob.grads.write().fill(weight)
 
 
 def _shapes(*groups: list[Blob]) -> list[Shape]:

@@ -70,7 +70,7 @@ class Stretch:
         self._checked = [n for n in nodes if type(n.layer).check_values is not Layer.check_values]
         self._forward = Replay(partial(_forward, steps), partial(_state, nodes))
         self._backward = Replay(partial(_backward, steps), partial(_state, nodes))
-        self._has_backward = any(node.needs_backward or node.blocked for node in nodes)
+        self._has_backward = any(node.op.needs_backward or node.op.blocked for node in nodes)
 
     def forward(self) -> Array | float:
         for node in self._checked:
@@ -81,7 +81,7 @@ class Stretch:
 
     def backward(self) -> None:
         for node in self._checked:
-            if node.layer.checks_bottoms and node.needs_backward:
+            if node.layer.checks_bottoms and node.op.needs_backward:
                 node.check_shapes()
                 node.check_values()
         if self._has_backward:

@@ -1,52 +1,37 @@
-"""Creates a net's layers and the blobs between them."""
+"""Gives a graph's ops their blobs, and sets the layers up."""
 
 from collections import OrderedDict
 from collections.abc import Sequence
-from pathlib import Path
 
 from pycaffe_lite.core.blob import Blob
-from pycaffe_lite.core.layer import describe
-from pycaffe_lite.core.registry import layer_class
-from pycaffe_lite.errors import NetError, locating
-from pycaffe_lite.layer_types.python import Python
-from pycaffe_lite.layer_types.routing import Split
-from pycaffe_lite.layer_types.shaping import View
-from pycaffe_lite.layer_types.sources import Source
+from pycaffe_lite.core.roles import Role
+from pycaffe_lite.errors import locating
+from pycaffe_lite.graph import Graph
 from pycaffe_lite.net import memory
 from pycaffe_lite.net.node import Node
-from pycaffe_lite.net.splits import is_in_place, loss_weights, top_names
-from pycaffe_lite.schema import messages as pb
 
 
-def connect(
-    specs: Sequence[pb.LayerParameter], defined_in: Path | None
-) -> tuple[list[Node], dict[str, Blob]]:
-    """Sets the layers up in order. `specs` already have their Splits."""
+def connect(graph: Graph) -> tuple[list[Node], dict[str, Blob]]:
+    """The graph has its Splits. The values of one name take turns in one blob."""
+    named = {name: Blob() for name in graph.latest}
+    hidden = {value: Blob() for value in graph.producers if graph.is_set_aside(value)}
     nodes: list[Node] = []
     blobs: dict[str, Blob] = OrderedDict()
-    writers: dict[str, tuple[Node, int]] = {}
-    for spec in specs:
-        bottom = [blobs[name] for name in spec.bottom]
-        for index, name in enumerate(spec.top):
-            if not is_in_place(spec, index):
-                if name in blobs:
-                    raise NetError(f"{describe(spec)}: a Split already makes top '{name}'")
-                blobs[name] = Blob()
-        if not spec.top:
-            blobs.update({name: Blob() for name in top_names(spec)})
-        top = [blobs[name] for name in top_names(spec)]
-
-        node = Node(layer_class(spec)(spec, defined_in), bottom, top, loss_weights(spec))
-        for index in node.in_place:
-            node.overwrite(index, *writers[spec.top[index]])
-        if isinstance(node.layer, Source | Python):  # They may draw random numbers in `setup`.
+    for op in graph.ops:
+        top = [named.get(value.name) or Blob() for value in op.tops]
+        blobs.update(zip((value.name for value in op.tops), top, strict=True))
+        overwritten = (i for i, value in enumerate(op.tops) if graph.overwriter(value))
+        op.layer.overwritten_tops = {*op.in_place, *overwritten}
+        if op.is_a(Role.SOURCE | Role.USER_CODE):  # They may draw random numbers in `setup`.
             _fill_params(nodes)
-        node.setup()
-        writers.update({name: (node, index) for index, name in enumerate(spec.top)})
-        nodes.append(node)
+        nodes.append(Node(op, [named[value.name] for value in op.bottoms], top, hidden))
+        nodes[-1].setup()
     _fill_params(nodes)
-    for node in nodes:
-        _share_memory(node)
+    # Before Python can hold a top, so that its writes reach a pass that starts after the layer.
+    for node in (node for node in nodes if node.op.is_a(Role.VIEW)):
+        for index, blob in enumerate(node.top):
+            if index not in node.layer.overwritten_tops:
+                blob.values.share(node.bottom[0].values)
     return nodes, blobs
 
 
@@ -56,20 +41,3 @@ def _fill_params(nodes: Sequence[Node]) -> None:
     for node in nodes:
         with locating(node.layer):
             node.layer.fill_params()
-
-
-def _share_memory(node: Node) -> None:
-    """Before Python can hold a top, so that its writes reach a pass that starts after the layer."""
-    if isinstance(node.layer, Split | View):
-        for index, top in enumerate(node.top):
-            if index not in node.layer.overwritten_tops:
-                top.values.share(node.bottom[0].values)
-
-
-def unread_tops(specs: Sequence[pb.LayerParameter]) -> list[str]:
-    """A net's outputs, sorted by name."""
-    unread: set[str] = set()
-    for spec in specs:
-        unread.difference_update(spec.bottom)
-        unread.update(spec.top)
-    return sorted(unread)

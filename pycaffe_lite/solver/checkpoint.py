@@ -8,13 +8,9 @@ from collections.abc import Sequence
 
 from pycaffe_lite import backends
 from pycaffe_lite.core.blob import Blob
-from pycaffe_lite.core.layer import Layer
 from pycaffe_lite.core.random import STREAM
 from pycaffe_lite.core.ranks import ALONE
-from pycaffe_lite.layer_types.forks.batch_norms import ScaledBatchNorm
-from pycaffe_lite.layer_types.python import Python
-from pycaffe_lite.layer_types.readers import ImageReader, Reader
-from pycaffe_lite.layer_types.recurrent import Recurrent
+from pycaffe_lite.core.roles import Role
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.parameters import Parameter
 from pycaffe_lite.schema import messages as pb
@@ -23,37 +19,22 @@ from pycaffe_lite.solver.progress import restore_progress, save_progress
 
 def is_statistic(parameter: Parameter) -> bool:
     """Whether its layer may change it in a pass. Each rank then has values of its own."""
-    owner = parameter.owner
-    if isinstance(owner, ScaledBatchNorm):
-        return any(parameter.blob.values is average.values for average in owner.averages)
-    return not parameter.spec.lr_mult and (not owner.learns or isinstance(owner, Python))
+    return any(parameter.blob.values is blob.values for blob in parameter.owner.statistics)
 
 
 class Checkpoint:
     def __init__(self, net: Net, test_nets: Sequence[Net]) -> None:
-        layers, self._test_nets = net.core_layers, test_nets
-        # The `save_progress` of these two kinds takes too long.
-        self._readers = [layer for layer in layers if isinstance(layer, Reader)]
-        recurrent = [layer for layer in layers if isinstance(layer, Recurrent)]
-        self._others = [
-            layer
-            for layer in layers
-            if type(layer).save_progress is not Layer.save_progress
-            and layer not in (*self._readers, *recurrent)
-        ]
-        transforms = (layer.transform for layer in layers if isinstance(layer, ImageReader))
-        self._streams = [STREAM, *(each.stream for each in transforms if each.stream)]
+        self._test_nets = test_nets
+        self._moving = [layer for layer in net.core_layers if layer.mark()]
         statistics = list(filter(is_statistic, net.parameters))
-        self._on_host = [p.blob for p in statistics if isinstance(p.owner, Python)]
+        self._on_host = [p.blob for p in statistics if Role.USER_CODE in p.owner.roles]
         self._blobs = [p.blob for p in statistics if p.blob not in self._on_host]
-        self._blobs += [layer.carried for layer in recurrent]
+        self._blobs += [layer.state for layer in net.core_layers if layer.state]
         self._joined = Blob()
         self.is_held = False
 
     def take(self, *, testing: bool) -> None:
-        self._bookmarks = [layer.cursor.bookmark() for layer in self._readers]
-        self._marks = [stream.mark() for stream in self._streams]
-        self._progress = [layer.save_progress() for layer in self._others]
+        self._stream_mark, self._undos = STREAM.mark(), [layer.mark() for layer in self._moving]
         self._host_copies = [blob.values.read_on_host().copy() for blob in self._on_host]
         if self._blobs:
             self._counts = [blob.count for blob in self._blobs]
@@ -71,13 +52,9 @@ class Checkpoint:
 
     def undo(self) -> None:
         self.undo_tests()
-        for reader, bookmark in zip(self._readers, self._bookmarks, strict=True):
-            reader.cursor.restore(pb.LayerProgress(**bookmark))
-        for stream, mark in zip(self._streams, self._marks, strict=True):
-            stream.rewind(mark)
-        for layer, progress in zip(self._others, self._progress, strict=True):
-            if progress is not None:
-                layer.restore_progress(progress)
+        STREAM.rewind(self._stream_mark)
+        for undo in filter(None, self._undos):
+            undo()
         for blob, values in zip(self._on_host, self._host_copies, strict=True):
             if blob.count == values.size:
                 blob.values.assign(values)

@@ -5,10 +5,8 @@ from dataclasses import astuple, dataclass
 import numpy as np
 
 from pycaffe_lite.core.blob import Blob
-from pycaffe_lite.layer_types.recurrent import Recurrent
+from pycaffe_lite.core.roles import Role
 from pycaffe_lite.net import Net
-from pycaffe_lite.net.cost import weight_uses
-from pycaffe_lite.net.deploy import is_source
 from pycaffe_lite.net.parameters import Parameter
 
 NEAR_ZERO = 1e-4
@@ -69,15 +67,19 @@ def _uses(net: Net, parameter: Parameter) -> int:
     """How often each of its weights is multiplied for one sample."""
     storage = parameter.blob.values.storage
     pairs = ((node, blob) for node in net.nodes for blob in node.layer.blobs)
-    uses = sum(weight_uses(node, blob) for node, blob in pairs if blob.values.storage is storage)
+    uses = sum(
+        node.layer.weight_uses(blob, node.bottom, node.top)
+        for node, blob in pairs
+        if blob.values.storage is storage
+    )
     return uses // max(1, _batch_size(net)) if uses else 0
 
 
 def _batch_size(net: Net) -> int:
     """A recurrent net's samples are its sequences. In others, the largest input holds them."""
     for node in net.nodes:
-        if isinstance(node.layer, Recurrent):
+        if node.layer.state:
             return node.bottom[0].shape[1]
-    sources = (node for node in net.nodes if is_source(node.layer.spec))
+    sources = (node for node in net.nodes if node.op.is_a(Role.SOURCE))
     blobs = (blob for node in sources for blob in node.top if blob.shape)
     return max(blobs, key=lambda blob: blob.count, default=Blob()).shape[0]

@@ -8,12 +8,9 @@ import numpy as np
 
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.core.layer import Layer
-from pycaffe_lite.layer_types.convolution import Convolution
-from pycaffe_lite.layer_types.dense import InnerProduct
-from pycaffe_lite.layer_types.normalization import BatchNorm
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.node import Node
-from pycaffe_lite.sparsity.routes import Mixer, Route, RouteFinder, Stop
+from pycaffe_lite.sparsity.routes import Arrival, Route, RouteFinder, mixes_on_axis_1
 
 
 @dataclass
@@ -33,13 +30,13 @@ class Cutter:
     """
 
     def __init__(self, net: Net, finder: RouteFinder) -> None:
-        mixers = [n for n in net.nodes if isinstance(n.layer, Mixer) and n.layer.axis == 1]
-        self._weights = {node.layer: _working_copy(node) for node in mixers}
+        mixing = list(filter(mixes_on_axis_1, net.nodes))
+        self._weights = {node.layer: _working_copy(node) for node in mixing}
         self._gone_outputs: dict[Layer, set[int]] = defaultdict(set)
         self._gone_inputs: dict[Layer, set[int]] = defaultdict(set)
         self.kept: dict[str, tuple[int, str]] = {}
         """By layer, how many dead units stay, and why."""
-        routes = {node.layer: finder.route(node) for node in mixers}
+        routes = {node.layer: finder.route(node) for node in mixing}
         while sum(self._cut(layer, route) for layer, route in routes.items()):
             pass
 
@@ -50,14 +47,13 @@ class Cutter:
         if not outputs and not inputs:
             return own
         if layer not in self._weights:  # BatchNorm's total and a shared slope have no channels.
-            count = 2 if isinstance(layer, BatchNorm) else len(own)
-            return [np.delete(a, inputs) if i < count and a.ndim else a for i, a in enumerate(own)]
+            return [np.delete(a, inputs) if a.size > 1 else a for a in own]
         weights = self._weights[layer]
         w = np.delete(np.delete(weights.w, outputs, 0), inputs, 1)
-        if isinstance(layer, InnerProduct):
-            w = layer.out_by_in(w.reshape(len(w), -1))
-        else:
+        if layer.window:
             w = w.reshape(*w.shape[:2], *own[0].shape[2:])
+        else:
+            w = layer.public.out_by_in(w.reshape(len(w), -1))
         bias = np.delete(weights.bias, outputs)
         return [w, bias] if len(own) > 1 or bias.any() else [w]
 
@@ -67,33 +63,36 @@ class Cutter:
         present, dead = np.ones(len(w), bool), ~w.any(axis=(1, 2))
         present[list(self._gone_outputs[layer])] = False
         going, idle, reason = present & (not route.obstacle), dead.copy(), route.obstacle
-        for stop in route.readers if not route.obstacle else ():
-            constant, foldable = (dead & (not stop.unsteady)) | stop.silenced, _foldable(stop)
-            unread = ~self._weights[stop.node.layer].w[:, stop.places].any(axis=(0, 2, 3))
+        for arrival in route.readers if not route.obstacle else ():
+            constant, foldable = (
+                (dead & (not arrival.unsteady)) | arrival.silenced,
+                _foldable(arrival),
+            )
+            unread = ~self._weights[arrival.node.layer].w[:, arrival.places].any(axis=(0, 2, 3))
             going &= unread | (constant & foldable)
             idle |= constant
             if (present & constant & ~foldable & ~unread).any():
-                reason = f"their constant output meets padding on its way into {stop.node.layer}"
+                reason = f"their constant output meets padding on its way into {arrival.node.layer}"
             elif (present & dead & ~constant & ~unread).any():
-                reason = stop.unsteady
+                reason = arrival.unsteady
         if going.sum() == present.sum():
             going[going.argmax()], reason = False, "a layer needs at least one unit"
 
         self.kept.pop(layer.name, None)
         if reason and (count := int((idle & present & ~going).sum())):
             self.kept[layer.name] = count, reason
-        for stop in route.readers if going.any() else ():
-            self._fold(stop, going)
-        for stop in (*route.carriers, *route.readers):
-            self._gone_inputs[stop.node.layer].update(stop.places[going].ravel().tolist())
+        for arrival in route.readers if going.any() else ():
+            self._fold(arrival, going)
+        for arrival in (*route.carriers, *route.readers):
+            self._gone_inputs[arrival.node.layer].update(arrival.places[going].ravel().tolist())
         self._gone_outputs[layer].update(np.flatnonzero(going).tolist())
         w[going] = 0
         return int(going.sum())
 
-    def _fold(self, stop: Stop, units: Array) -> None:
-        weights, places = self._weights[stop.node.layer], stop.places[units].ravel()
-        values = _first_sample(stop.node)[places]
-        if isinstance(stop.node.layer, Convolution):
+    def _fold(self, arrival: Arrival, units: Array) -> None:
+        weights, places = self._weights[arrival.node.layer], arrival.places[units].ravel()
+        values = _first_sample(arrival.node)[places]
+        if arrival.node.layer.window:
             values = values[:, :1]
         weights.bias += (weights.w[:, places] * values.astype(float)).sum(axis=(1, 2))
         weights.w[:, places] = 0
@@ -102,8 +101,8 @@ class Cutter:
 def _working_copy(node: Node) -> _Weights:
     layer = node.layer
     w = layer.blobs[0].data
-    if isinstance(layer, InnerProduct):
-        w = layer.out_by_in(w).reshape(layer.fan_out, node.bottom[0].shape[1], -1)
+    if not layer.window:
+        w = layer.public.out_by_in(w).reshape(node.top[0].shape[1], node.bottom[0].shape[1], -1)
     bias = layer.blobs[1].data if len(layer.blobs) > 1 else np.zeros(len(w))
     return _Weights(w.reshape(*w.shape[:2], prod(w.shape[2:])).copy(), bias.astype(float))
 
@@ -113,12 +112,14 @@ def _first_sample(node: Node) -> Array:
     return x.reshape(len(x), -1)
 
 
-def _foldable(stop: Stop) -> Array:
+def _foldable(arrival: Arrival) -> Array:
     """For each unit: if it were constant, could the reader's bias stand in for it?"""
-    layer, values = stop.node.layer, _first_sample(stop.node)[stop.places]
-    if not isinstance(layer, Convolution):
+    layer, values = arrival.node.layer, _first_sample(arrival.node)[arrival.places]
+    if not layer.window:
         return np.ones(len(values), bool)
-    size, out_size = stop.node.bottom[0].shape[2:], stop.node.top[0].shape[2:]
+    size, out_size = arrival.node.bottom[0].shape[2:], arrival.node.top[0].shape[2:]
     # Only zeros look the same with padding around them.
-    level = values[:, :, :1] * (layer.window.padded(size, out_size) == size and not stop.bordered)
+    level = values[:, :, :1] * (
+        layer.window.padded(size, out_size) == size and not arrival.bordered
+    )
     return np.isclose(values, level, rtol=1e-6, atol=0).all(axis=(1, 2))

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from pycaffe_lite.core.roles import Role
 from pycaffe_lite.errors import NetError
-from pycaffe_lite.layer_types.forks.batch_norms import ScaledBatchNorm
+from pycaffe_lite.graph.phases import in_phase
 from pycaffe_lite.net import Net
 from pycaffe_lite.schema import messages as pb
 
@@ -16,22 +17,15 @@ def recalibrate(net: Net, batches: int) -> list[str]:
     """
     if batches < 1:
         raise NetError(f"recalibrating takes at least one batch, not {batches}")
-    spec = pb.copy_of(net.spec)
-    spec.state.phase = pb.TRAIN
-    for layer in spec.layer:
-        if layer.type == "Dropout":
-            layer.phase = pb.TEST
-        elif layer.type == "BatchNorm":  # With nothing forgotten, its blobs are plain sums.
-            layer.batch_norm_param.use_global_stats = False
-            layer.batch_norm_param.moving_average_fraction = 1
-    runner = Net.from_spec(spec, net.defined_in)
-    names = [layer.name for layer in runner.core_layers if layer.type == "BatchNorm"]
+    graph = in_phase(net.spec, net.defined_in, pb.TRAIN)
+    runner = Net.from_graph(graph.rebuilt(op.layer.recalibration_spec() for op in graph.ops))
+    names = [op.spec.name for op in runner.graph.having(Role.BATCH_STATISTICS)]
     for layer in runner.core_layers:
-        if isinstance(layer, ScaledBatchNorm) and layer.averages:
+        if layer.statistics and not layer.roles & (Role.BATCH_STATISTICS | Role.USER_CODE):
             raise NetError(f"{layer} is a fork's BatchNorm, which cannot be recalibrated")
     if not names:
         raise NetError("the net has no BatchNorm layer")
-    if runner.inputs or any(layer.type == "MemoryData" for layer in runner.core_layers):
+    if runner.graph.having(Role.INPUT | Role.TAKES_ARRAYS):
         raise NetError("recalibrating needs a net with data layers, not Input or MemoryData")
     if missing := [name for name in runner.params if name not in net.params]:
         raise NetError(f"layer '{missing[0]}' exists only in TRAIN, so give the net in that phase")

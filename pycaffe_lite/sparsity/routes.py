@@ -2,28 +2,20 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from math import prod
 
 import numpy as np
 
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.core.layer import Layer
-from pycaffe_lite.layer_types.activations import Elementwise
-from pycaffe_lite.layer_types.convolution import Convolution
-from pycaffe_lite.layer_types.dense import InnerProduct
-from pycaffe_lite.layer_types.forks.channels import DepthwiseConvolution
-from pycaffe_lite.layer_types.normalization import BatchNorm, Broadcast, Scale
-from pycaffe_lite.layer_types.pooling import Pooling
-from pycaffe_lite.layer_types.routing import Concat, Split
+from pycaffe_lite.core.roles import Role
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.node import Node
 
-Mixer = Convolution | InnerProduct
-"""A layer in which every output channel reads every input channel."""
-
 
 @dataclass
-class Stop:
+class Arrival:
+    """A layer's units, as they reach a later layer."""
+
     node: Node
     places: Array
     """(units, k): where each unit's values lie on axis 1 of the node's bottom."""
@@ -37,9 +29,9 @@ class Stop:
 
 @dataclass
 class Route:
-    carriers: list[Stop] = field(default_factory=list)
+    carriers: list[Arrival] = field(default_factory=list)
     """Layers that have a parameter for each channel."""
-    readers: list[Stop] = field(default_factory=list)
+    readers: list[Arrival] = field(default_factory=list)
     obstacle: str | None = None
     """Why no unit can be taken out."""
 
@@ -51,79 +43,62 @@ class RouteFinder:
         `unfrozen` names the BatchNorm layers that will use each batch's statistics.
         """
         self._pinned, self._unfrozen = pinned, unfrozen
-        self._readers: dict[tuple[Node, int], tuple[Node, int]] = {}
-        writers: dict[str, tuple[Node, int]] = {}
-        for node in net.nodes:  # After Splits, a top has at most one reader.
-            spec = node.layer.spec
-            self._readers |= {writers[name]: (node, i) for i, name in enumerate(spec.bottom)}
-            writers |= {name: (node, i) for i, name in enumerate(spec.top)}
+        self._graph, self._nodes = net.graph, {node.op: node for node in net.nodes}
         self._users = Counter(
             blob.values.storage for layer in net.core_layers for blob in layer.blobs
         )
 
     def route(self, source: Node) -> Route:
         units = source.top[0].shape[1]
-        route, pending = Route(), [Stop(source, np.arange(units)[:, None], np.zeros(units, bool))]
-        if not self._is_plain_mixer(source):
+        route, pending = (
+            Route(),
+            [Arrival(source, np.arange(units)[:, None], np.zeros(units, bool))],
+        )
+        if not self._mixes_all_channels(source):
             return Route(obstacle="the layer has groups, several tops or shared weights")
         while pending and not route.obstacle:
-            stop = pending.pop()
-            for index, name in enumerate(stop.node.layer.spec.top):
-                if name in self._pinned:
-                    route.obstacle = self._pinned[name]
-                elif (stop.node, index) in self._readers:
-                    pending += self._enter(route, stop, *self._readers[stop.node, index])
+            arrival = pending.pop()
+            for value in arrival.node.op.tops:
+                if value.name in self._pinned:
+                    route.obstacle = self._pinned[value.name]
+                    continue
+                for op, index in self._graph.readers[value]:
+                    pending += self._enter(route, arrival, self._nodes[op], index)
         return route
 
-    def _enter(self, route: Route, last: Stop, node: Node, index: int) -> list[Stop]:
+    def _enter(self, route: Route, last: Arrival, node: Node, index: int) -> list[Arrival]:
         """Notes the layer in the route. Returns where the units are after it, if they go on."""
-        layer, places, stop = node.layer, last.places, replace(last, node=node)
-        if self._is_plain_mixer(node):
-            route.readers.append(stop)
+        layer, arrival = node.layer, replace(last, node=node)
+        if self._mixes_all_channels(node):
+            route.readers.append(arrival)
             return []
-        if isinstance(layer, Concat) and layer.axis == 1:
-            return [replace(stop, places=places + sum(layer.sizes[:index]))]
-        if layer.type == "Flatten" and node.top[0].shape == node.bottom[0].around(0)[1:]:
-            return [replace(stop, places=spread(places, prod(node.bottom[0].shape[2:])))]
-        if not _keeps_channels_apart(node) or self._is_shared(layer):
+        places = layer.channel_places(last.places, index, node.bottom, node.top)
+        if places is None or self._is_shared(layer):
             route.obstacle = f"{layer} needs all its channels"
             return []
-        if isinstance(layer, Scale):
-            stop.silenced = last.silenced | ~layer.blobs[0].data[places].any(axis=1)
-        elif layer.name in self._unfrozen:
-            _unsettle(stop, "they reach a BatchNorm with `use_global_stats: false`")
-        elif isinstance(layer, Pooling) and layer.is_global and last.bordered:
-            _unsettle(stop, f"their constant output meets padding on its way into {layer}")
-        elif isinstance(layer, Pooling) and layer.method == "AVE":
-            stop.bordered |= any(layer.window.pad)
-        route.carriers += [stop] if layer.blobs else []
-        return [stop]
+        if layer.name in self._unfrozen:
+            _unsettle(arrival, "they reach a BatchNorm with `use_global_stats: false`")
+        elif affine := layer.channel_affine():
+            arrival.silenced = last.silenced | ~affine[0][places].any(axis=1)
+        elif Role.POOLS_GLOBALLY in layer.roles and last.bordered:
+            _unsettle(arrival, f"their constant output meets padding on its way into {layer}")
+        arrival.bordered |= Role.AVERAGES_PADDING in layer.roles
+        route.carriers += [arrival] if layer.blobs else []
+        return [replace(arrival, places=places)]
 
-    def _is_plain_mixer(self, node: Node) -> bool:
-        layer = node.layer
-        if not isinstance(layer, Mixer) or self._is_shared(layer):
+    def _mixes_all_channels(self, node: Node) -> bool:
+        if not mixes_on_axis_1(node) or self._is_shared(node.layer):
             return False
-        simple = len(node.top) == 1 and not node.in_place and layer.axis == 1
-        grouped = getattr(layer, "groups", 1) > 1 or isinstance(layer, DepthwiseConvolution)
-        return simple and not grouped
+        is_grouped = getattr(node.layer, "groups", 1) > 1
+        return len(node.top) == 1 and not node.op.in_place and not is_grouped
 
     def _is_shared(self, layer: Layer) -> bool:
         return any(self._users[blob.values.storage] > 1 for blob in layer.blobs)
 
 
-def _unsettle(stop: Stop, reason: str) -> None:
-    stop.silenced, stop.unsteady = np.zeros_like(stop.silenced), reason
+def _unsettle(arrival: Arrival, reason: str) -> None:
+    arrival.silenced, arrival.unsteady = np.zeros_like(arrival.silenced), reason
 
 
-def spread(places: Array, size: int) -> Array:
-    """Where channels of `size` elements lie once they are flattened."""
-    return (places[:, :, None] * size + np.arange(size)).reshape(len(places), -1)
-
-
-def _keeps_channels_apart(node: Node) -> bool:
-    layer = node.layer
-    if isinstance(layer, Broadcast):
-        return len(node.bottom) == 1 and layer.per_channel
-    if isinstance(layer, Pooling):
-        return len(node.top) == 1
-    return isinstance(layer, Elementwise | BatchNorm | Split)
+def mixes_on_axis_1(node: Node) -> bool:
+    return node.op.is_a(Role.MIXES_CHANNELS) and node.layer.public.axis == 1

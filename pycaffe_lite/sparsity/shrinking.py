@@ -9,18 +9,20 @@ import numpy as np
 from google.protobuf import text_format
 
 from pycaffe_lite.backends.arrays import Array
+from pycaffe_lite.core.roles import Role
 from pycaffe_lite.errors import FileError, NetError
 from pycaffe_lite.files import StrPath, refuse_overwriting, staged
+from pycaffe_lite.graph import Graph, Op
+from pycaffe_lite.graph.inference import for_inference, on_inputs, read_inputs
+from pycaffe_lite.graph.phases import in_phase
 from pycaffe_lite.net import Net
-from pycaffe_lite.net.deploy import TOLERANCE, deploy_copy, relative_error
+from pycaffe_lite.net.comparing import TOLERANCE, relative_error
 from pycaffe_lite.net.node import Node
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.sparsity.cutting import Cutter
 from pycaffe_lite.sparsity.phases import pinned_blobs, unfrozen_norms
 from pycaffe_lite.sparsity.routes import RouteFinder
 from pycaffe_lite.sparsity.saving import save_all_phases
-
-_SIZED_BY = {"Convolution": "convolution_param", "InnerProduct": "inner_product_param"}
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,11 @@ def shrink(net: Net, prefix: StrPath, loaded_from: Sequence[StrPath] = ()) -> Sh
     model, weights = Path(f"{prefix}.prototxt"), Path(f"{prefix}.caffemodel")
     refuse_overwriting(model, [net.defined_in] if net.defined_in else [])
     refuse_overwriting(weights, loaded_from)
-    before, outputs = deploy_copy(net)
-    if not any(layer.type in _SIZED_BY for layer in before.core_layers):
+    graph, outputs = for_inference(in_phase(net.spec, net.defined_in), freeze_statistics=True)
+    shapes = {name: net.blobs[name].shape for name in read_inputs(graph)}
+    before = Net.from_graph(on_inputs(graph, shapes), net.name)
+    before.share_with(net)
+    if not (sized := before.graph.having(Role.MIXES_CHANNELS)):
         raise NetError("the net has no Convolution or InnerProduct layer to shrink")
     _run(before)
     pinned = pinned_blobs(net.spec)
@@ -67,11 +72,8 @@ def shrink(net: Net, prefix: StrPath, loaded_from: Sequence[StrPath] = ()) -> Sh
     with staged(model) as draft:
         draft.write_text(text_format.MessageToString(spec), encoding="utf-8")
         save_all_phases(net, weights, loaded_from, arrays)
-    widths = {
-        layer.name: (_width(layer.spec), _width(after.layer_dict[layer.name].spec))
-        for layer in before.core_layers
-        if layer.type in _SIZED_BY
-    }
+    pairs = zip(sized, after.graph.having(Role.MIXES_CHANNELS), strict=True)
+    widths = {old.spec.name: (_width(old), _width(new)) for old, new in pairs}
     return ShrinkReport(model, weights, widths, cutter.kept, error)
 
 
@@ -99,7 +101,7 @@ def _difference(before: Net, after: Net, outputs: list[str]) -> float:
     errors = [
         relative_error(new.values.read_on_host(), old.values.read_on_host())
         for nodes in runs
-        if nodes[0].layer.type in _SIZED_BY
+        if nodes[0].op.is_a(Role.MIXES_CHANNELS)
         for old, new in zip(*(node.top for node in nodes), strict=True)
         if old.shape == new.shape
     ]
@@ -107,16 +109,17 @@ def _difference(before: Net, after: Net, outputs: list[str]) -> float:
     return max(errors)
 
 
-def _width(layer: pb.LayerParameter) -> int:
-    return int(getattr(layer, _SIZED_BY[layer.type]).num_output)
+def _width(op: Op) -> int:
+    return int(getattr(op.spec, op.layer.settings_field).num_output)
 
 
 def _resized(spec: pb.NetParameter, arrays: dict[str, list[Array]]) -> pb.NetParameter:
     spec = pb.copy_of(spec)
-    for layer in (layer for layer in spec.layer if layer.name in arrays):
-        layer.ClearField("blobs")
-        if layer.type in _SIZED_BY:
-            settings, (w, *bias) = getattr(layer, _SIZED_BY[layer.type]), arrays[layer.name]
+    for layer, op in zip(spec.layer, Graph(spec.layer).ops, strict=True):
+        if layer.name in arrays:
+            layer.ClearField("blobs")
+        if layer.name in arrays and op.is_a(Role.MIXES_CHANNELS):
+            settings, (w, *bias) = getattr(layer, op.layer.settings_field), arrays[layer.name]
             settings.num_output = w.shape[int(getattr(settings, "transpose", 0))]
             if bias and not settings.bias_term:
                 settings.bias_term = True

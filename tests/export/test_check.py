@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pycaffe_lite as caffe
-from pycaffe_lite.core import layer as layer_base
+from pycaffe_lite.core import registry as layer_types
 from pycaffe_lite.export import export_files, lowers, registry
 from pycaffe_lite.export.registry import LOWERINGS
 from pycaffe_lite.layer_types.activations import Elementwise
@@ -123,7 +123,7 @@ def test_a_users_own_layer(monkeypatch):
         def apply(self, x, y):
             y[...] = x**3
 
-    monkeypatch.setitem(layer_base._LAYER_CLASSES, "Cube", Cube)
+    monkeypatch.setitem(layer_types._LAYER_CLASSES, "Cube", Cube)
     net = trained(IMAGE + layer("Cube", "x", "y"))
     assert_refused(net, r"no ONNX form for layer 'y' \(Cube\)")
     monkeypatch.setitem(LOWERINGS, "Cube", lambda g, layer, x: None)

@@ -6,10 +6,9 @@ from itertools import product
 import pytest
 
 import pycaffe_lite as caffe
-from pycaffe_lite.core.registry import layer_class
+from pycaffe_lite.core.roles import Role
 from pycaffe_lite.export.registry import LOWERINGS
-from pycaffe_lite.layer_types.sources import Source
-from pycaffe_lite.net.deploy import is_scorer
+from pycaffe_lite.graph import Graph
 from pycaffe_lite.schema import messages as pb
 from tests.export import layer_table
 from tests.export.support import (
@@ -52,7 +51,7 @@ def test_each_layer_in_onnx_runtime_and_opencv(family):
 
 def test_every_layer_that_a_deployed_net_can_hold_has_a_lowering():
     specs = [pb.LayerParameter(type=name) for name in caffe.layer_type_list() if name != "Python"]
-    deployed = [s for s in specs if not is_scorer(s) and not issubclass(layer_class(s), Source)]
+    deployed = [op.spec for op in Graph(specs).ops if not op.is_a(Role.SCORER | Role.SOURCE)]
     assert {spec.type for spec in deployed} <= LOWERINGS.keys()
 
 

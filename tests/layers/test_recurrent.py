@@ -91,7 +91,7 @@ def test_resuming_with_another_batch_size_keeps_the_streams_in_common(streams):
     first.snapshot()
     resumed = endless_solver("LSTM", streams)
     resumed.restore("s_iter_1.solverstate")
-    before, after = (solver.net.layer_dict["y"].carried.data for solver in (first, resumed))
+    before, after = (solver.net.layer_dict["y"].state.data for solver in (first, resumed))
     assert before.all()
     np.testing.assert_array_equal(after[:2], before[:streams])
     assert not after[2:].any()

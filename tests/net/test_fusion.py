@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 import pycaffe_lite as caffe
+from pycaffe_lite.core.registry import layer_class
 from pycaffe_lite.errors import NetError
-from pycaffe_lite.net.fusion import fused
+from pycaffe_lite.net.fusion import steps_of
+from pycaffe_lite.schema import messages as pb
 from tests.support import assert_close, conv, dense, inputs, layer, make_net
 
 SCALE = 'scale_param { bias_term: true filler { type: "gaussian" } bias_filler { value: 0.2 } }'
@@ -53,7 +55,7 @@ def contents(net):
 def test_every_blob_ends_the_same(source, ending, phase, stop):
     net, watched = chain(source, ending, phase), chain(source, ending, phase)
     watched.before_forward(lambda position: None)
-    assert len(net.nodes) - len(fused(net.nodes)) == ENDINGS[ending] - 1
+    assert len(net.nodes) - len(steps_of(net.graph, net.nodes)) == ENDINGS[ending] - 1
     for each in (net, watched):
         each.forward()
         each.backward(end=stop)
@@ -67,3 +69,20 @@ def test_a_reshape_between_the_passes_is_refused():
     net.blobs["y"].reshape(400, 5, 4, 4)
     with pytest.raises(NetError, match="run forward before backward"):
         net.backward(start="relu")
+
+
+@pytest.mark.parametrize("kind", ["BatchNorm", "Scale", "ReLU"])
+def test_a_subclasses_own_forward_is_not_fused_away(kind, monkeypatch):
+    calls = []
+
+    class Counting(layer_class(pb.LayerParameter(type=kind))):
+        def forward(self, bottom, top):
+            calls.append(self.name)
+            super().forward(bottom, top)
+
+    def choose(spec):
+        return Counting if spec.type == kind else layer_class(spec)
+
+    monkeypatch.setattr("pycaffe_lite.graph.graph.layer_class", choose)
+    chain().forward()
+    assert len(calls) == 1

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import pycaffe_lite as caffe
+from pycaffe_lite.core.roles import Role
 from pycaffe_lite.export.verify import open_session
-from pycaffe_lite.net.deploy import is_scorer
+from pycaffe_lite.graph import Graph
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.binary import decode_array, read_message, read_weights
 from pycaffe_lite.schema.text import read_net, read_solver, write_prototxt
@@ -93,7 +94,10 @@ def smaller_images(layer):
 def check_export(net, case, theirs):
     """The export against real Caffe. `net` has just run on the same input."""
     computed = {
-        n for each in net.spec.layer if each.bottom and not is_scorer(each) for n in each.top
+        y.name
+        for op in Graph(net.spec.layer).ops
+        if op.bottoms and not op.is_a(Role.SCORER)
+        for y in op.tops
     }
     names = [name for name in sorted(computed) if f"blob {name}" in theirs]
     if "hed" in Path(case["net"]).parts:

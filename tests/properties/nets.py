@@ -5,9 +5,10 @@ from contextlib import suppress
 from google.protobuf import text_format
 
 from pycaffe_lite.errors import NetError
+from pycaffe_lite.graph import Graph
+from pycaffe_lite.graph.inference import on_inputs
 from pycaffe_lite.layer_types.convolution import Convolution, Im2col
 from pycaffe_lite.net import Net
-from pycaffe_lite.net.deploy import on_inputs
 from pycaffe_lite.schema import messages as pb
 from tests.properties.blocks import BEYOND_CAFFE, BLOCKS, head
 from tests.support import inputs, layer
@@ -45,7 +46,7 @@ class Sketch:
         self.lines.append(layer(kind, bottoms, " ".join(names), settings, name))
         text_format.Merge(self.lines[-1], self.spec)
         given = {bottom: self.shapes[bottom] for bottom in bottoms.split()}
-        net = on_inputs("", given, self.spec.layer[-1:], None)
+        net = Net.from_graph(on_inputs(Graph(self.spec.layer[-1:]), given))
         self.shapes |= {top: net.blobs[top].shape for top in names}
         self.unread = [blob for blob in self.unread if blob not in bottoms.split()] + names
         if not self._suits(net):

@@ -86,7 +86,7 @@ class _Referee:
         node = self.nodes[position]
         spec = node.layer.spec
         # A layer in place finds its input in its top.
-        blobs = [node.top[i] if i in node.in_place else x for i, x in enumerate(node.bottom)]
+        blobs = [node.top[i] if i in node.op.in_place else x for i, x in enumerate(node.bottom)]
         exact = self.rectified.issuperset(spec.bottom)
         _judge(node.layer, [blob.values.read() for blob in blobs], exact)
         self.rectified.difference_update(spec.top)

@@ -35,7 +35,7 @@ def test_the_command():
     assert [main([*command, "--output", name]) for name in ("new", "new.H5")] == [0, 1]
     new = make_net(text, caffe.TEST, weights="new")
     np.testing.assert_array_equal(new.params["tested"][0].data, old.params["tested"][0].data)
-    mean, _ = new.layer_dict["normal"].statistics()
+    mean = new.params["normal"][0].data / new.params["normal"][2].data
     assert_close(mean, images.mean(axis=(0, 2, 3)), 1e-6)
 
 

@@ -72,7 +72,7 @@ def _total(counts: Sequence[int | None]) -> str:
 
 def _unknown_inputs(net: NetSummary) -> Iterator[str]:
     for layer in net.layers:
-        if not layer.bottoms or layer.type == "Python":
+        if layer.takes_shapes:
             yield from (name for name, shape in layer.tops.items() if shape is None)
 
 

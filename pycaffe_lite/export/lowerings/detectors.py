@@ -13,7 +13,7 @@ from pycaffe_lite.export.registry import compares, lowers, samples
 from pycaffe_lite.layer_types.forks.detection import ADAPTS_ABOVE, DetectionOutput
 from pycaffe_lite.layer_types.forks.priors import PriorBox
 from pycaffe_lite.layer_types.forks.regions import ROIPooling
-from pycaffe_lite.net.deploy import relative_error
+from pycaffe_lite.net.comparing import relative_error
 
 _FAR_AWAY = -1000
 

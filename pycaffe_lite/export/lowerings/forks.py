@@ -10,13 +10,14 @@ from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.core.layer import Layer
 from pycaffe_lite.errors import ExportError
 from pycaffe_lite.export.lowerings.convolution import convolution
-from pycaffe_lite.export.lowerings.normalization import batch_norm, doubles, fold
+from pycaffe_lite.export.lowerings.normalization import batch_norm
 from pycaffe_lite.export.onnx_graph import END, OnnxGraph, Size, Tensor
 from pycaffe_lite.export.registry import lowers, samples
 from pycaffe_lite.layer_types.forks.batch_norms import ScaledBatchNorm
 from pycaffe_lite.layer_types.forks.channels import Normalize
 from pycaffe_lite.layer_types.forks.rearranging import CropCenter, Permute, ShuffleChannel
 from pycaffe_lite.layer_types.forks.resizing import Interp, Resizing, Upsample
+from pycaffe_lite.layer_types.normalization import doubles
 
 lowers("ConvolutionDepthwise", "DepthwiseConvolution")(convolution)
 
@@ -63,7 +64,7 @@ def scaled_batch_norm(g: OnnxGraph, layer: ScaledBatchNorm, x: Tensor) -> Tensor
     y = batch_norm(g, layer.plain, x)
     scale, shift = doubles(layer.scale).ravel(), doubles(layer.shift).ravel()
     if y.affine:
-        return fold(y, scale, shift)
+        return y.fold(scale, shift)
     per_channel = (-1, *(1 for _ in x.shape[2:]))
     y = g.op("Mul", y, g.floats(scale.reshape(per_channel), "scale"))
     return g.op("Add", y, g.floats(shift.reshape(per_channel), "shift"))

@@ -1,33 +1,16 @@
 """Layers that normalize, and the Scale and Bias layers that follow them."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.errors import ExportError
 from pycaffe_lite.export.onnx_graph import OnnxGraph, Tensor
 from pycaffe_lite.export.registry import lowers
 from pycaffe_lite.layer_types.contrast import LRN, MVN
-from pycaffe_lite.layer_types.normalization import BatchNorm, Bias, Broadcast, Scale
+from pycaffe_lite.layer_types.normalization import BatchNorm, Bias, Broadcast, Scale, doubles
 
 # A constant channel becomes 0 but for rounding, where any other gets values near 1.
 _STANDARD_SIZE = 1
-
-
-def doubles(blob: Blob) -> NDArray[np.float64]:
-    return np.asarray(blob.values.read_on_host(), np.float64)
-
-
-def fold(x: Tensor, scale: Any, shift: Any) -> Tensor:
-    """x · scale + shift for each channel, by changing the weights that made x."""
-    assert x.affine is not None
-    w, b = x.affine
-    assert w.constant is not None and b.constant is not None
-    w.constant = (w.constant.T * scale).T.astype(np.float32)
-    b.constant = b.constant * scale + shift
-    return x
 
 
 def _moments(g: OnnxGraph, x: Tensor, axes: list[int]) -> tuple[Tensor, Tensor]:
@@ -50,9 +33,6 @@ def batch_norm(g: OnnxGraph, layer: BatchNorm, x: Tensor) -> Tensor:
     mean, variance = mean_sum / weight, variance_sum / weight
     if not (variance + layer.eps > 0).all():
         raise ExportError("its stored variance is not above 0")
-    if x.affine:
-        scale = 1 / np.sqrt(variance + layer.eps)
-        return fold(x, scale, -mean * scale)
     w, b = g.floats(np.ones_like(mean), "scale"), g.floats(np.zeros_like(mean), "bias")
     statistics = g.floats(mean, "mean"), g.floats(variance, "variance")
     y = g.op("BatchNormalization", x, w, b, *statistics, epsilon=layer.eps)
@@ -62,16 +42,12 @@ def batch_norm(g: OnnxGraph, layer: BatchNorm, x: Tensor) -> Tensor:
 
 @lowers("Scale")
 def scale(g: OnnxGraph, layer: Scale, x: Tensor, factor: Tensor | None = None) -> Tensor:
-    if layer.weight and layer.per_channel and x.affine:
-        return fold(x, doubles(layer.weight), doubles(layer.bias) if layer.bias else 0)
     y = g.op("Mul", x, _lined_up(g, layer, x, factor or layer.slots[0]))
     return g.op("Add", y, _lined_up(g, layer, x, layer.bias)) if layer.bias else y
 
 
 @lowers("Bias")
 def bias(g: OnnxGraph, layer: Bias, x: Tensor, shift: Tensor | None = None) -> Tensor:
-    if layer.weight and layer.per_channel and x.affine:
-        return fold(x, 1, doubles(layer.weight))
     return g.op("Add", x, _lined_up(g, layer, x, shift or layer.slots[0]))
 
 

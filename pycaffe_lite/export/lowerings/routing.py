@@ -14,12 +14,11 @@ from pycaffe_lite.export.registry import compares, lowers, samples
 from pycaffe_lite.layer_types.routing import Concat, LearnedBlob, Slice
 from pycaffe_lite.layer_types.shaping import Crop, Flatten, Reshape, Tile
 from pycaffe_lite.layer_types.sources import DummyData
-from pycaffe_lite.net.deploy import relative_error
+from pycaffe_lite.net.comparing import relative_error
 
 
 @lowers("Split")
 def split(g: OnnxGraph, layer: Layer, x: Tensor) -> list[Tensor]:
-    x.affine = None  # Folding for one reader would change what the others see.
     return [x] * len(layer.spec.top)
 
 

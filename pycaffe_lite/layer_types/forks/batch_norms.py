@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from pycaffe_lite.backends.arrays import Shape
+from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.core.blob import Blob, Blobs
 from pycaffe_lite.core.layer import Layer
 from pycaffe_lite.core.registry import register
 from pycaffe_lite.errors import NetError
-from pycaffe_lite.layer_types.normalization import BatchNorm
+from pycaffe_lite.layer_types.normalization import BatchNorm, doubles
 from pycaffe_lite.schema import messages as pb
 
 SEGNET_EPS, NVIDIA_MIN_EPS = 1e-9, 1e-5
@@ -40,6 +40,19 @@ class ScaledBatchNorm(Layer):
 
     def is_weight(self, param: Blob) -> bool:
         return False
+
+    @property
+    def statistics(self) -> Sequence[Blob]:
+        return self.averages
+
+    def channel_affine(self) -> tuple[Array, Array] | None:
+        if self.averages and not doubles(self.averages[1]).any():
+            return None
+        self.load_averages()
+        if not (plain := self.plain.channel_affine()):
+            return None
+        scale, shift = doubles(self.scale).ravel(), doubles(self.shift).ravel()
+        return plain[0] * scale, plain[1] * scale + shift
 
     def unit_shape(self, param: Blob) -> Shape:
         return 1, 1, param.count, 1

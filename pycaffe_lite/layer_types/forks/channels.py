@@ -6,6 +6,7 @@ from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.core.blob import Blobs
 from pycaffe_lite.core.layer import Layer
 from pycaffe_lite.core.registry import register
+from pycaffe_lite.core.roles import Role
 from pycaffe_lite.errors import NetError
 from pycaffe_lite.layer_types.convolution import Convolution
 from pycaffe_lite.schema import messages as pb
@@ -15,6 +16,8 @@ from pycaffe_lite.schema import messages as pb
 @register("ConvolutionDepthwise")
 class DepthwiseConvolution(Convolution):
     """A Convolution with one group for each channel, and by default one filter for each too."""
+
+    roles = Role.LINEAR
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.convolution_param

@@ -6,6 +6,7 @@ from pycaffe_lite.backends.arrays import Shape
 from pycaffe_lite.core.blob import Blobs
 from pycaffe_lite.core.layer import Layer
 from pycaffe_lite.core.registry import register
+from pycaffe_lite.core.roles import Role
 from pycaffe_lite.errors import NetError
 from pycaffe_lite.layer_types.shaping import Crop
 
@@ -30,6 +31,8 @@ class Transposing(Layer):
 @register("Permute")
 class Permute(Transposing):
     """Puts the axes in `order`. Those that it leaves out follow, as they were."""
+
+    roles = Role.ROUTING
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         given, self.folded = list(self.spec.permute_param.order), bottom[0].shape

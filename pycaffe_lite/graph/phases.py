@@ -1,20 +1,29 @@
 """Which layers exist in a given phase, level and set of stages."""
 
+from pathlib import Path
+
 from pycaffe_lite.core.layer import describe
 from pycaffe_lite.errors import NetError
+from pycaffe_lite.graph.graph import Graph, Op
 from pycaffe_lite.schema import messages as pb
 
 
-def active_layers(net: pb.NetParameter) -> list[pb.LayerParameter]:
-    """Copies of the layers that the net's `state` admits, each with its phase filled in."""
+def in_phase(net: pb.NetParameter, defined_in: Path | None, phase: int | None = None) -> Graph:
+    """The layers that the net's `state` admits, in that state's phase or in another."""
+    graph, state = Graph([], defined_in), pb.copy_of(net.state)
+    state.MergeFrom(pb.NetState(phase=phase))
     for layer in net.layer:
-        if layer.include and layer.exclude:
-            raise NetError(f"{describe(layer)}: give either include or exclude rules, not both")
-    layers = [pb.copy_of(layer) for layer in net.layer if is_admitted(layer, net.state)]
-    for layer in layers:
-        if not layer.HasField("phase"):
-            layer.phase = net.state.phase
-    return layers
+        add_if_admitted(graph, layer, state)
+    return graph
+
+
+def add_if_admitted(graph: Graph, layer: pb.LayerParameter, state: pb.NetState) -> Op | None:
+    if layer.include and layer.exclude:
+        raise NetError(f"{describe(layer)}: give either include or exclude rules, not both")
+    if not is_admitted(layer, state):
+        return None
+    (spec := pb.LayerParameter(phase=state.phase)).MergeFrom(layer)
+    return graph.add(spec)
 
 
 def is_admitted(layer: pb.LayerParameter, state: pb.NetState) -> bool:

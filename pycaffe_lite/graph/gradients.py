@@ -1,0 +1,57 @@
+"""Decides which gradients a backward pass computes, once the layers have their parameters."""
+
+from pycaffe_lite.graph.graph import Graph, Value
+
+
+def plan_gradients(graph: Graph, force: bool) -> None:
+    """A gradient is computed if it lies on a path from a trainable parameter to a loss.
+
+    `propagate_down` overrides the first half of that, and `force_backward` both.
+    """
+    _follow_parameters(graph)
+    _follow_losses(graph)
+    for op in graph.ops:
+        layer = op.layer
+        differentiable = [layer.differentiable(i) for i in range(len(op.bottoms))]
+        for index, possible in enumerate(differentiable):
+            if op.propagate_down[index] and not possible and any(differentiable):
+                op.faults.append(
+                    f"{layer}: no gradient can flow to '{op.bottoms[index].name}'; "
+                    "give it `propagate_down: false`"
+                )
+            op.propagate_down[index] = possible and (op.propagate_down[index] or force)
+        for blob in layer.blobs if force else ():
+            blob.needs_grad = layer.learns
+        op.needs_backward = (op.needs_backward or force) and (
+            any(op.propagate_down) or any(blob.needs_grad for blob in layer.blobs)
+        )
+    _block_leaks(graph)
+
+
+def _follow_parameters(graph: Graph) -> None:
+    trainable: set[Value] = set()
+    for op in graph.ops:
+        given, wanted = list(op.spec.propagate_down), [x in trainable for x in op.bottoms]
+        if given and len(given) != len(wanted):
+            op.faults.append(f"{op.layer}: give propagate_down once for each bottom, or not at all")
+        op.propagate_down = given if len(given) == len(wanted) else wanted
+        op.needs_backward = any(wanted) or any(blob.needs_grad for blob in op.layer.blobs)
+        if op.needs_backward:
+            trainable.update(op.tops)
+
+
+def _follow_losses(graph: Graph) -> None:
+    receiving: set[Value] = set()
+    for op in reversed(graph.ops):
+        if not any(y.loss_weight or y in receiving for y in op.tops):
+            op.needs_backward, op.propagate_down = False, [False] * len(op.bottoms)
+        receiving.update(x for x, on in zip(op.bottoms, op.propagate_down, strict=True) if on)
+
+
+def _block_leaks(graph: Graph) -> None:
+    """In place, a gradient that a layer does not pass down still lies in its bottom's blob."""
+    read_in_backward: set[Value] = set()
+    for op in graph.ops:
+        exposed = [i for i in op.in_place if op.bottoms[i] in read_in_backward]
+        op.blocked = [i for i in exposed if not (op.needs_backward and op.propagate_down[i])]
+        read_in_backward.update(op.tops if op.needs_backward else [op.tops[i] for i in exposed])

@@ -1,0 +1,29 @@
+"""A layer's share of the loss."""
+
+from pycaffe_lite.backends.arrays import Array, Shape
+from pycaffe_lite.core.blob import Blob
+from pycaffe_lite.graph import Op
+
+
+class WeightedTops:
+    """The tops with a loss weight. As in Caffe that is their gradient, which a script may edit."""
+
+    def __init__(self, op: Op, top: list[Blob]) -> None:
+        pairs = zip(top, op.tops, strict=True)
+        self._weights = [(blob, value.loss_weight) for blob, value in pairs if value.loss_weight]
+        self._is_overwritten = bool(op.in_place)
+        self._shapes: list[Shape] = []
+
+    def restore_weights(self) -> None:
+        """Only if a reshape or a backward pass in place has lost them."""
+        shapes = [blob.shape for blob, _ in self._weights]
+        if shapes != self._shapes or self._is_overwritten:
+            self._shapes = shapes
+            for blob, weight in self._weights:
+                blob.grads.write().fill(weight)
+
+    def loss(self) -> Array | float:
+        if not self._weights:
+            return 0.0
+        self.restore_weights()
+        return sum((blob.values.read() * blob.grads.read()).sum() for blob, _ in self._weights)

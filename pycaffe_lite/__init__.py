@@ -21,6 +21,7 @@ from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.core.random import set_random_seed
 from pycaffe_lite.core.registry import layer_type_list
 from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.layer_types.plugin import register_layer
 from pycaffe_lite.layer_types.python import UserLayer as Layer
 from pycaffe_lite.net import Net
 from pycaffe_lite.schema.messages import TEST, TRAIN
@@ -83,6 +84,7 @@ __all__ = [
     "params",
     "proto",
     "recalibrate",
+    "register_layer",
     "set_cpu_backend",
     "set_device",
     "set_mode_cpu",

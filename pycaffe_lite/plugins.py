@@ -4,6 +4,7 @@ import sys
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 
 from pycaffe_lite.aliases import alias_as_caffe
 from pycaffe_lite.errors import CaffeError
@@ -21,11 +22,11 @@ def load_installed_plugins() -> None:
 
 def load_plugin(module: str) -> None:
     """One that the user names, which may also lie in the working folder."""
-    sys.path.append("")
+    sys.path.append(folder := str(Path.cwd()))
     try:
         _load(module, f"the plug-in module '{module}'")
     finally:
-        sys.path.remove("")  # Or a prototxt's Python layer could import from there.
+        sys.path.remove(folder)  # Or a prototxt's Python layer could import from there.
 
 
 def _load(module: str, description: str) -> None:

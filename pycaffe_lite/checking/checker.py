@@ -11,10 +11,13 @@ from pycaffe_lite.checking.parsing import Prototxt
 from pycaffe_lite.checking.report import Finding, NetSummary, Report
 from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.core.random import STREAM
+from pycaffe_lite.core.roles import Role
+from pycaffe_lite.dialects import settle
+from pycaffe_lite.dialects.bvlc.old_layers import is_padding
 from pycaffe_lite.errors import FileError, NetError, locating, suggestion
 from pycaffe_lite.files import StrPath, locate
-from pycaffe_lite.net.deploy import is_scorer, is_source
-from pycaffe_lite.net.filtering import is_admitted
+from pycaffe_lite.graph import Graph
+from pycaffe_lite.graph.phases import is_admitted
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.upgrade import unused_input_sizes, upgrade_net, upgrade_solver
 from pycaffe_lite.solver.nets import Source, apply_state, tested_sources, train_source
@@ -30,13 +33,14 @@ def check(
     phase: int | None = None,
     level: int | None = None,
     stages: Iterable[str] | None = None,
+    fork: str | None = None,
 ) -> Report:
     """Checks a net's prototxt, or a solver's with all its nets. Fills no weights.
 
     `shapes` gives those of inputs, by name, where the data is absent or another size is wanted.
     """
     given = {name: Blob(shape).shape for name, shape in (shapes or {}).items()}
-    checker = _Checker(Report(), given, pb.NetState(level=level, stage=stages))
+    checker = _Checker(Report(), given, pb.NetState(level=level, stage=stages), fork)
     phases = (pb.TRAIN, pb.TEST) if phase is None else (phase,)
     stream = STREAM.save()
     try:
@@ -56,6 +60,8 @@ class _Checker:
     report: Report
     given: dict[str, Shape]
     state: pb.NetState
+    fork: str | None
+    weights: tuple[Path, ...] = ()
 
     def read(self, path: Path, *kinds: type) -> Prototxt:
         source = Prototxt(path, kinds)
@@ -94,6 +100,7 @@ class _Checker:
     def check_solver(self, source: Prototxt, phases: Sequence[int]) -> None:
         p, file = source.message, source.path
         p.train_state.MergeFrom(self.state)
+        self.fork = self.fork or p.fork
         self._check_settings(p, file)
         train, tests = None, []
         with self.report.collecting(file):
@@ -130,7 +137,7 @@ class _Checker:
             Schedule(p)
         for name in weights_files(p):
             try:
-                locate(name, file)
+                self.weights += (locate(name, file),)
             except FileError as error:
                 self.report.notes.append(Finding(file, None, f"weights: {error}"))
 
@@ -175,8 +182,11 @@ class _Checker:
             message = f"there are more {field} than the inputs take, and the rest are ignored"
             self.report.notes.append(Finding(file, None, message))
         old = zip(net.layers, starts.get("layers", ()), strict=False)
-        lines = starts.get("layer") or [line for x, line in old if x.layer.type != "padding"]
+        lines = starts.get("layer") or [line for x, line in old if not is_padding(x)]
         upgrade_net(net := pb.copy_of(net), str(file))
+        for fork, reason in settle(net, self.fork, self.weights).items():
+            message = f"read with the layers of the fork {fork}, since {reason}"
+            self.report.notes.append(Finding(file, None, message))
         return net, [*[None] * (len(net.layer) - len(lines)), *lines]
 
 
@@ -187,14 +197,12 @@ def _has_rules(net: pb.NetParameter) -> bool:
 def _is_for_deployment(net: pb.NetParameter) -> bool:
     """Of a net in TRAIN: it has no data of its own to train on, and no loss that it can compute."""
     (in_test := pb.copy_of(net.state)).phase = pb.TEST
-    layers = [layer for layer in net.layer if is_admitted(layer, net.state)]
-    made = {name for layer in layers for name in layer.top}
-    sources = [layer for layer in layers if is_source(layer)]
-    losses = [x for x in layers if any(x.loss_weight) or (is_scorer(x) and x.type != "Accuracy")]
+    graph = Graph(layer for layer in net.layer if is_admitted(layer, net.state))
+    losses = (op for op in graph.ops if any(y.loss_weight for y in op.tops))
     return all(
-        source.type in ("Input", "MemoryData", "DummyData") and is_admitted(source, in_test)
-        for source in sources
-    ) and not any(made.issuperset(loss.bottom) for loss in losses)
+        not op.is_a(Role.READS_FILES | Role.USER_CODE) and is_admitted(op.spec, in_test)
+        for op in graph.having(Role.SOURCE)
+    ) and not any(graph.producers.keys() >= set(loss.bottoms) for loss in losses)
 
 
 def _excused(found: Report, file: Path) -> Report:

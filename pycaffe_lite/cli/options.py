@@ -2,6 +2,8 @@
 
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from pycaffe_lite import backends
@@ -10,10 +12,12 @@ from pycaffe_lite.backends.threads import set_num_threads
 from pycaffe_lite.core.ranks import job
 from pycaffe_lite.core.registry import fork_names
 from pycaffe_lite.data.database import BACKENDS
+from pycaffe_lite.dialects import settle
 from pycaffe_lite.errors import DeviceError
 from pycaffe_lite.logs import log, log_reading
 from pycaffe_lite.net import Net
 from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.schema.text import read_net
 
 
 def comma_list(text: str) -> list[str]:
@@ -78,11 +82,14 @@ def add_database_kind(parser: ArgumentParser, name: str = "--backend") -> None:
     parser.add_argument(name, type=str.lower, choices=BACKENDS, default="lmdb", help=help)
 
 
-def load_net(args: Namespace, phase: int) -> Net:
-    net = Net(args.model, phase, args.level, args.stage)
+def load_net(args: Namespace, phase: int, weights: Sequence[str] = ()) -> Net:
+    spec, weights = read_net(args.model), weights or getattr(args, "weights", ())
+    spec.state.MergeFrom(pb.NetState(phase=phase, level=args.level, stage=args.stage))
+    settle(spec, args.fork, weights)
+    net = Net.from_spec(spec, Path(args.model))
     net.debug_listeners.append(log_reading)
-    if "weights" in args:
-        net.copy_from(*args.weights, complete=True)
+    if weights:
+        net.copy_from(*weights, complete=True)
     return net
 
 

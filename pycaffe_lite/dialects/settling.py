@@ -1,15 +1,21 @@
 """Deciding which fork's layer is meant, where forks use one name differently."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 from pycaffe_lite.backends.arrays import Shape
-from pycaffe_lite.core.layer import describe
+from pycaffe_lite.core.blob import Blobs
+from pycaffe_lite.core.layer import Layer, describe
 from pycaffe_lite.core.registry import BVLC, Meaning, fork_names, forks_shown, meanings_of
 from pycaffe_lite.errors import NetError, not_one_of
 from pycaffe_lite.files import StrPath
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.hdf5 import read_any_weights
+
+Step = tuple[Layer, Blobs, Blobs]
+"""A layer that is set up, with its bottoms and tops."""
+DOUBTS: list[Callable[[Sequence[Step]], str]] = []
+"""The dialects' functions that say so if a net's shapes hint at their fork. An export asks them."""
 
 
 def settle(

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Unpack
 
 from pycaffe_lite import backends
+from pycaffe_lite.dialects import settle
 from pycaffe_lite.errors import ExportError
 from pycaffe_lite.export import refusals
 from pycaffe_lite.export.axes import AxisPlan, plan_axes, reshaped
@@ -60,12 +61,14 @@ def export_files(
     *,
     level: int | None = None,
     stages: Iterable[str] = (),
+    fork: str | None = None,
     **options: Unpack[Options],
 ) -> ExportReport:
     """As `export_onnx`, but only the layers that the outputs need have to be able to run."""
     files = [weights] if isinstance(weights, str | os.PathLike) else list(weights)
     refuse_overwriting(path, [model, *files])
-    stripped = strip(read_definition(model, level, stages), Path(model), {}, options)
+    settle(spec := read_definition(model, level, stages), fork, files)
+    stripped = strip(spec, Path(model), {}, options)
     stripped.net.copy_from(*files, complete=True)
     return _export(stripped, path, options)
 

@@ -1,44 +1,39 @@
 """Nets whose export would match them, and yet not be the model that the user means."""
 
 from collections.abc import Iterable
-from fractions import Fraction
 
 import numpy as np
 
-from pycaffe_lite.core.layer import Layer, describe
-from pycaffe_lite.core.registry import layer_type_list
+from pycaffe_lite.core.layer import Layer, fillers
+from pycaffe_lite.core.registry import meanings_of
+from pycaffe_lite.core.roles import Role
+from pycaffe_lite.dialects.settling import DOUBTS
 from pycaffe_lite.errors import ExportError
 from pycaffe_lite.export.registry import LOWERINGS, kind_of
-from pycaffe_lite.layer_types.convolution import ConvolutionBase, Deconvolution
-from pycaffe_lite.layer_types.dense import Embed, InnerProduct
-from pycaffe_lite.layer_types.pooling import Pooling
+from pycaffe_lite.graph.graph import Op, UnknownLayer
 from pycaffe_lite.layer_types.python import find_class
-from pycaffe_lite.layer_types.recurrent import Recurrent
 from pycaffe_lite.net import Net
-from pycaffe_lite.net.deploy import fillers
-from pycaffe_lite.schema import messages as pb
-
-Grid = tuple[Fraction, Fraction]
-"""Along a blob's last axis, the step between its cells and the first one's place, in pixels."""
 
 
-def unsupported(specs: Iterable[pb.LayerParameter]) -> str:
-    """A message on the layers that have no ONNX form, if there are any."""
-    types, reasons, names = set(layer_type_list()), [], []
-    for spec in specs:
-        if spec.type == "Python" and kind_of(spec) not in LOWERINGS:
+def unsupported(ops: Iterable[Op]) -> str:
+    """A message on the layers that have no ONNX form, if there are any. Sources need none."""
+    reasons, names = [], []
+    for op in (op for op in ops if not op.is_a(Role.SOURCE)):
+        if op.is_a(Role.IMPORTS_CODE) and kind_of(op.spec) not in LOWERINGS:
             try:
-                find_class(spec)  # Its module may register a lowering.
+                find_class(op.spec)  # Its module may register a lowering.
             except Exception as error:  # A user's module may raise anything.
-                reasons.append(f"cannot import {kind_of(spec)}: {error}")
-        if kind_of(spec) not in LOWERINGS or spec.type not in types:
-            names.append(describe(spec))
+                reasons.append(f"cannot import {kind_of(op.spec)}: {error}")
+        if kind_of(op.spec) not in LOWERINGS or isinstance(op.layer, UnknownLayer):
+            names.append(str(op.layer))
+        if isinstance(op.layer, UnknownLayer) and meanings_of(op.spec.type):
+            reasons.append(op.faults[0])  # It says how to choose among the forks.
     verdict = f"there is no ONNX form for {', '.join(names)}"
     return "; ".join([*dict.fromkeys(reasons), verdict]) if names else ""
 
 
-def refuse_unsupported(specs: Iterable[pb.LayerParameter]) -> None:
-    if message := unsupported(specs):
+def refuse_unsupported(ops: Iterable[Op]) -> None:
+    if message := unsupported(ops):
         raise ExportError(message)
 
 
@@ -58,14 +53,14 @@ def _may_be_set_by_hand(layer: Layer) -> bool:
 
     It cannot have written those of a random filler. A Python layer takes its arrays itself.
     """
-    is_taken = layer.type != "Python" and any(blob.values.storage.pinned for blob in layer.blobs)
+    is_pinned = any(blob.values.storage.pinned for blob in layer.blobs)
+    is_taken = is_pinned and Role.USER_CODE not in layer.roles
     return is_taken and all(x.type in ("constant", "bilinear") for *_, x in fillers(layer.spec))
 
 
 def _is_blank(layer: Layer) -> bool:
     """Zeros that a filler did not give, or gave as asked and a script has seen, are meant."""
-    is_linear = isinstance(layer, ConvolutionBase | InnerProduct | Embed | Recurrent)
-    if not is_linear or layer.blobs[0].values.read_on_host().any():
+    if Role.LINEAR not in layer.roles or layer.blobs[0].values.read_on_host().any():
         return False
     filler = next((x for _, name, x in fillers(layer.spec) if name == "weight_filler"), None)
     return filler is None or (
@@ -79,37 +74,6 @@ def refuse_unusable(net: Net, outputs: list[str]) -> None:
     for parameter in net.parameters:
         if not np.isfinite(parameter.blob.values.read_on_host()).all():
             raise ExportError(f"{parameter.owner} has weights that are not finite")
-    if crops := _ambiguous_crops(net):
-        raise ExportError(
-            "with no crop_param, BVLC's Crop starts at 0, but that of HED and the first FCNs "
-            f"aligns its bottoms. Give the offset that the model was trained with: {crops}"
-        )
-
-
-def _ambiguous_crops(net: Net) -> str:
-    """Each Crop without settings whose bottoms do not line up at offset 0."""
-    grids: dict[str, Grid] = {}
-    found = []
-    for node in net.nodes:
-        layer, spec = node.layer, node.layer.spec
-        bottoms = [grids[name] for name in spec.bottom] or [(Fraction(1), Fraction(0))]
-        grid = bottoms[0]
-        if layer.type == "Crop":
-            (step, start), (model_step, model_start) = bottoms
-            offset = (model_start - start) // step
-            spare = node.bottom[0].shape[-1] - node.top[0].shape[-1]
-            if not spec.HasField("crop_param") and step == model_step and 0 < offset <= spare:
-                found.append(f"{offset} aligns '{spec.top[0]}'")
-            grid = bottoms[1]
-        grids.update(dict.fromkeys(spec.top, _moved(grid, layer)))
-    return ", ".join(found)
-
-
-def _moved(grid: Grid, layer: Layer) -> Grid:
-    if not isinstance(layer, ConvolutionBase | Pooling) or not layer.window.kernel:
-        return grid
-    (step, start), win = grid, layer.window
-    center = Fraction(win.extent[-1] - 1, 2) - win.pad[-1]
-    if isinstance(layer, Deconvolution):
-        return step / win.stride[-1], start - center * step / win.stride[-1]
-    return step * win.stride[-1], start + center * step
+    steps = [(node.layer, node.bottom, node.top) for node in net.nodes]
+    if doubts := [doubt for find in DOUBTS if (doubt := find(steps))]:
+        raise ExportError("; ".join(doubts))

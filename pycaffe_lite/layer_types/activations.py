@@ -8,12 +8,15 @@ from pycaffe_lite.core.blob import Blob, Blobs
 from pycaffe_lite.core.layer import Layer
 from pycaffe_lite.core.random import STREAM
 from pycaffe_lite.core.registry import register
+from pycaffe_lite.core.roles import Role
 from pycaffe_lite.errors import NetError
 from pycaffe_lite.schema import messages as pb
 
 
 class Elementwise(Layer):
     """Subclasses give the function and its gradient on arrays, in any memory order."""
+
+    roles = Role.PER_CHANNEL
 
     def apply(self, x: Array, y: Array) -> None:
         raise NotImplementedError
@@ -36,6 +39,7 @@ class ReLU(Elementwise):
     """y = x where x > 0, else negative_slope · x."""
 
     backward_reads_top = True
+    fuses_as = "rectify"
 
     @property
     def slope(self) -> float:
@@ -153,18 +157,27 @@ class TanH(Elementwise):
 class Dropout(Elementwise):
     """Zeroes each element with chance `dropout_ratio`, and scales the rest to keep the mean.
 
-    In TEST it changes nothing. With `scale_train: false`, TEST scales down instead.
+    In TEST it changes nothing.
     """
 
     works_in_place = True
+    roles = Role.PER_CHANNEL | Role.ROUTING | Role.IDENTITY
+
+    def inference_spec(self, freeze_statistics: bool) -> pb.LayerParameter:
+        spec = super().inference_spec(freeze_statistics)
+        if Role.IDENTITY in self.roles:
+            spec.ClearField("dropout_param")
+        return spec
+
+    def recalibration_spec(self) -> pb.LayerParameter:
+        (spec := pb.copy_of(self.spec)).phase = pb.TEST
+        return spec
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         self.ratio = self.spec.dropout_param.dropout_ratio
         if not 0 <= self.ratio < 1:
             raise NetError(f"dropout_ratio must be at least 0 and below 1, not {self.ratio:g}")
-        scales_up = self.spec.dropout_param.scale_train
-        self.train_scale = 1 / (1 - self.ratio) if scales_up else 1
-        self.test_scale = 1 if scales_up else 1 - self.ratio
+        self.train_scale, self.test_scale = 1 / (1 - self.ratio), 1.0
         self.factors = Blob()
         self.needs_host = self.phase == pb.TRAIN
 

@@ -12,9 +12,10 @@ from typing import Any, Self
 
 from pycaffe_lite.aliases import alias_as_caffe
 from pycaffe_lite.core.blob import Blob, Blobs
-from pycaffe_lite.core.layer import Layer
+from pycaffe_lite.core.layer import Layer, roles_by_name
 from pycaffe_lite.core.params import BlobList
 from pycaffe_lite.core.registry import register
+from pycaffe_lite.core.roles import Role
 from pycaffe_lite.errors import CaffeError, NetError, suggestion
 from pycaffe_lite.schema import messages as pb
 
@@ -31,6 +32,8 @@ class UserLayer:
     name: str
     spec: pb.LayerParameter
     param_str: str
+    settings: dict[str, Any]
+    """The settings block, if the class has a type of its own through `register_layer`."""
     phase: int
     blobs: BlobList
     """The learnable parameters."""
@@ -70,17 +73,33 @@ class Python(Layer):
     has_fixed_shapes = False
     reshape_reads_values = needs_host = True
 
+    @property
+    def roles(self) -> Role:  # type: ignore[override]
+        return (
+            Role.USER_CODE
+            | Role.IMPORTS_CODE
+            | roles_by_name(self.spec, self.spec.python_param.layer)
+        )
+
+    @property
+    def statistics(self) -> Sequence[Blob]:
+        pairs = zip(self.blobs, self.spec.param, strict=False)
+        return [blob for blob, param in pairs if not param.lr_mult]
+
     def setup(self, bottom: Blobs, top: Blobs) -> None:
-        p, names = self.spec.python_param, zip(self.spec.bottom, self.spec.top, strict=False)
+        self._start(find_class(self.spec), bottom, top, param_str=self.spec.python_param.param_str)
+
+    def _start(self, cls: type[UserLayer], bottom: Blobs, top: Blobs, **attributes: Any) -> None:
+        names = zip(self.spec.bottom, self.spec.top, strict=False)
         self._in_place = [i for i, (x, y) in enumerate(names) if x == y]
-        cls = find_class(self.spec)
         takes_spec = len(signature(cls.__init__).parameters) > 1
         self._user = cls(self.spec) if takes_spec else cls()
         self._blobs = self._user.blobs
         for name, value in (("name", self.name), ("spec", self.spec)):
             if not hasattr(self._user, name):
                 setattr(self._user, name, value)
-        self._user.param_str, self._user.phase = p.param_str, self.phase
+        for name, value in {**attributes, "phase": self.phase}.items():
+            setattr(self._user, name, value)
         self._call("setup", self._seen(bottom, top), list(top))
 
     @property

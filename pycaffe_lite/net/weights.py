@@ -84,7 +84,7 @@ def load_weights(
 
 
 def _fitting_weights(targets: dict[str, Layer], path: StrPath) -> binary.StoredWeights:
-    stored = hdf5.read_weights(path) if hdf5.is_hdf5(path) else binary.read_weights(path)
+    stored = hdf5.read_any_weights(path)
     if not stored:
         raise WeightsError(f"{path} holds no layers: it is empty, or not a caffemodel")
     users = Counter(blob.values.storage for layer in targets.values() for blob in layer.blobs)

@@ -52,9 +52,10 @@ class AdamSolver(SGDSolver):
 _BY_RULE = {kind.rule: kind for kind in SGDSolver.__subclasses__()} | {"SGD": SGDSolver}
 
 
-def get_solver(path: AnyPath) -> SGDSolver:
+def get_solver(path: AnyPath, *, fork: str | None = None) -> SGDSolver:
     """The solver that a prototxt describes."""
     param = read_solver(path := fsdecode(path))
+    param.MergeFrom(pb.SolverParameter(fork=fork))
     with locating(path):
         check_update_settings(param)
     return _BY_RULE[param.type](path, param)

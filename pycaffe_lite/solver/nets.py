@@ -4,12 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from pycaffe_lite.core.ranks import job, sharing_data
+from pycaffe_lite.dialects import settle
 from pycaffe_lite.errors import SolverError, locating
 from pycaffe_lite.files import locate
 from pycaffe_lite.net import Net
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.text import read_net
 from pycaffe_lite.schema.upgrade import upgrade_net
+from pycaffe_lite.solver.settings import weights_files
 
 _TRAIN_FIELDS = ("net", "net_param", "train_net", "train_net_param")
 
@@ -22,10 +24,10 @@ def build_nets(p: pb.SolverParameter, defined_in: Path | None) -> tuple[Net, lis
     with locating(defined_in):
         train, tests = train_source(p), tested_sources(p)
     with sharing_data():
-        train_net = _build(train, pb.TRAIN, p.train_state, defined_in)
+        train_net = _build(p, train, pb.TRAIN, p.train_state, defined_in)
     if job().rank:
         return train_net, []
-    test_nets = [_build(source, pb.TEST, state, defined_in) for source, state in tests]
+    test_nets = [_build(p, source, pb.TEST, state, defined_in) for source, state in tests]
     for net in test_nets:
         net.debug_info = p.debug_info
         with locating(net.defined_in):
@@ -60,7 +62,10 @@ def apply_state(spec: pb.NetParameter, phase: int, state: pb.NetState) -> None:
     spec.state.MergeFrom(state)
 
 
-def _build(source: Source, phase: int, state: pb.NetState, defined_in: Path | None) -> Net:
+def _build(
+    p: pb.SolverParameter, source: Source, phase: int, state: pb.NetState, defined_in: Path | None
+) -> Net:
+    weights = [locate(name, defined_in) for name in weights_files(p)]
     if isinstance(source, str):
         with locating(defined_in):
             defined_in = locate(source, defined_in)
@@ -69,4 +74,5 @@ def _build(source: Source, phase: int, state: pb.NetState, defined_in: Path | No
         spec = pb.copy_of(source)
         upgrade_net(spec, str(defined_in or "the solver's net"))
     apply_state(spec, phase, state)
+    settle(spec, p.fork, weights)
     return Net.from_spec(spec, defined_in)

@@ -23,7 +23,7 @@ def save_all_phases(
     absent = {spec.name: spec.type for spec in net.spec.layer if spec.name not in net.params}
     others: binary.StoredWeights = {}
     for file in loaded_from:
-        found = hdf5.read_weights(file) if hdf5.is_hdf5(file) else binary.read_weights(file)
+        found = hdf5.read_any_weights(file)
         others |= {name: arrays for name, arrays in found.items() if arrays and name in absent}
     for name, arrays in others.items():
         if arrays.keys() != set(range(len(arrays))):

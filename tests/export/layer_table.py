@@ -1,7 +1,8 @@
-"""Writes the manual's table of layers from the registry: python -m tests.export.layer_table"""
+"""Writes the manual's table of BVLC's layers: python -m tests.export.layer_table"""
 
 import inspect
 
+from pycaffe_lite.core.registry import BVLC, meanings_of
 from pycaffe_lite.export.registry import LOWERINGS
 from tests.support import ROOT
 
@@ -11,7 +12,7 @@ HEADER = "| Layer | Note |\n|---|---|\n"
 
 def updated(page):
     """The table ends the page."""
-    ours = {n: f for n, f in LOWERINGS.items() if f.__module__.startswith("pycaffe_lite.")}
+    ours = {n: f for n, f in LOWERINGS.items() if BVLC in meanings_of(n)}
     notes = {name: (inspect.getdoc(ours[name]) or "").partition("\n")[0] for name in sorted(ours)}
     rows = (f"| {name} | {note.removesuffix('.')} |\n" for name, note in notes.items())
     return page[: page.index(HEADER)] + HEADER + "".join(rows)

@@ -31,7 +31,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     phase = pb.PHASE_NAMES.index(args.phase) if args.phase else None
     report = check(
-        args.file, shapes=dict(args.shape), phase=phase, level=args.level, stages=args.stage
+        args.file,
+        shapes=dict(args.shape),
+        phase=phase,
+        level=args.level,
+        stages=args.stage,
+        fork=args.fork,
     )
     lines = [f"error: {problem}" for problem in report.problems]
     lines += [f"note: {note}" for note in report.notes]
@@ -72,7 +77,7 @@ def _total(counts: Sequence[int | None]) -> str:
 
 def _unknown_inputs(net: NetSummary) -> Iterator[str]:
     for layer in net.layers:
-        if not layer.bottoms or layer.type == "Python":
+        if layer.takes_shapes:
             yield from (name for name, shape in layer.tops.items() if shape is None)
 
 

@@ -10,7 +10,6 @@ from pycaffe_lite.cli.figures import figure_in
 from pycaffe_lite.cli.log import printable
 from pycaffe_lite.cli.tables import table
 from pycaffe_lite.files import refuse_overwriting
-from pycaffe_lite.net import Net
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.sparsity.census import NEAR_ZERO, Counts, SparsityReport, measure_sparsity
 from pycaffe_lite.sparsity.histograms import draw_histograms
@@ -34,10 +33,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    nets = {}
-    for path in (*args.weights, *args.more_weights):
-        nets[path] = Net(args.model, pb.TEST, args.level, args.stage)
-        nets[path].copy_from(path, complete=True)
+    paths = *args.weights, *args.more_weights
+    nets = {path: options.load_net(args, pb.TEST, [path]) for path in paths}
     if args.plot:
         refuse_overwriting(args.plot, [args.model, *nets])
         names = _short_names(list(nets))

@@ -58,6 +58,10 @@ def upgraded_layers(layers: Sequence[pb.V1LayerParameter]) -> Iterator[pb.LayerP
         yield _v1_to_today(layer)
 
 
+def is_padding(layer: pb.V1LayerParameter) -> bool:
+    return bool(layer.layer.type == "padding")
+
+
 def _without_padding(layers: Sequence[pb.V1LayerParameter]) -> Iterator[pb.V1LayerParameter]:
     """A V0 `padding` layer becomes the `pad` of the layers that read it."""
     paddings: dict[str, pb.V1LayerParameter] = {}
@@ -72,7 +76,7 @@ def _without_padding(layers: Sequence[pb.V1LayerParameter]) -> Iterator[pb.V1Lay
             layer.bottom[0] = padding.bottom[0]
         for name in layer.top:
             paddings.pop(name, None)
-        if layer.layer.type != "padding":
+        if not is_padding(layer):
             yield layer
         elif len(layer.bottom) == len(layer.top) == 1:
             paddings[layer.top[0]] = layer

@@ -14,12 +14,11 @@ from pycaffe_lite.export.registry import compares, lowers, samples
 from pycaffe_lite.layer_types.routing import Concat, LearnedBlob, Slice
 from pycaffe_lite.layer_types.shaping import Crop, Flatten, Reshape, Tile
 from pycaffe_lite.layer_types.sources import DummyData
-from pycaffe_lite.net.deploy import relative_error
+from pycaffe_lite.net.comparing import relative_error
 
 
 @lowers("Split")
 def split(g: OnnxGraph, layer: Layer, x: Tensor) -> list[Tensor]:
-    x.affine = None  # Folding for one reader would change what the others see.
     return [x] * len(layer.spec.top)
 
 
@@ -75,7 +74,7 @@ def tile(g: OnnxGraph, layer: Tile, x: Tensor) -> Tensor:
 
 @lowers("Crop")
 def crop(g: OnnxGraph, layer: Crop, x: Tensor, model: Tensor) -> Tensor:
-    """BVLC's. The Crop of HED and the first FCNs, which works out its own offset, is refused."""
+    """One that may be a fork's, which works out its own offset, is refused."""
     axes = range(layer.axis, len(x.shape))
     starts = [layer.region[axis].start for axis in axes]
     stops = [start + g.size(model, axis) for axis, start in zip(axes, starts, strict=True)]

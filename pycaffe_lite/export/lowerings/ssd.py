@@ -12,10 +12,10 @@ from pycaffe_lite.dialects.ssd.normalize import Normalize
 from pycaffe_lite.dialects.ssd.permute import Permute
 from pycaffe_lite.dialects.ssd.priors import PriorBox
 from pycaffe_lite.errors import ExportError
-from pycaffe_lite.export.lowerings.normalization import doubles
 from pycaffe_lite.export.onnx_graph import OnnxGraph, Size, Tensor
 from pycaffe_lite.export.registry import compares, lowers, samples
-from pycaffe_lite.net.deploy import relative_error
+from pycaffe_lite.layer_types.normalization import doubles
+from pycaffe_lite.net.comparing import relative_error
 
 _FAR_AWAY = -1000
 

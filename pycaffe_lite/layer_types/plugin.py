@@ -1,0 +1,53 @@
+"""Layer types from outside the package."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from pycaffe_lite.core.blob import Blobs
+from pycaffe_lite.core.layer import roles_by_name
+from pycaffe_lite.core.registry import register
+from pycaffe_lite.core.roles import Role
+from pycaffe_lite.errors import NetError
+from pycaffe_lite.layer_types.python import Python, UserLayer
+from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.schema.plugin_blocks import BLOCK_NAMES, read_settings
+
+UserClass = TypeVar("UserClass", bound=type[UserLayer])
+
+
+class Plugin(Python):
+    """Runs a UserLayer that has a type of its own, so that no prototxt names its module."""
+
+    user_class: type[UserLayer]
+
+    @property
+    def roles(self) -> Role:  # type: ignore[override]
+        return Role.USER_CODE | roles_by_name(self.spec, self.type)
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        settings = read_settings(self.spec, self.settings_field)
+        self._start(self.user_class, bottom, top, type=self.type, settings=settings)
+
+    def __getattr__(self, name: str) -> Any:
+        """A lowering gets this object, and looks on it for what the user's `setup` has set."""
+        return getattr(vars(self).get("_user"), name)
+
+
+def register_layer(type_name: str, *, settings: str = "") -> Callable[[UserClass], UserClass]:
+    """Makes a subclass of `caffe.Layer` a layer type. `settings` names its block in a prototxt."""
+    if not isinstance(type_name, str):
+        raise NetError('register_layer needs the type\'s name, as in @register_layer("Gain")')
+    is_new = settings not in ("", *pb.LayerParameter.DESCRIPTOR.fields_by_name)
+    if settings and not (settings.isidentifier() and settings.endswith("_param")):
+        raise NetError(f"a settings block needs a name like gain_param, not '{settings}'")
+
+    def add(cls: UserClass) -> UserClass:
+        if not (isinstance(cls, type) and issubclass(cls, UserLayer)):
+            raise NetError(f"{cls} is not a subclass of caffe.Layer")
+        members = {"user_class": cls, "settings_field": settings, "__module__": cls.__module__}
+        register(type_name)(type(type_name, (Plugin,), members))
+        if is_new:
+            BLOCK_NAMES.add(settings)
+        return cls
+
+    return add

@@ -12,7 +12,6 @@ from pycaffe_lite.backends.threads import set_num_threads
 from pycaffe_lite.core.ranks import job
 from pycaffe_lite.core.registry import fork_names
 from pycaffe_lite.data.database import BACKENDS
-from pycaffe_lite.dialects import settle
 from pycaffe_lite.errors import DeviceError
 from pycaffe_lite.logs import log, log_reading
 from pycaffe_lite.net import Net
@@ -85,8 +84,7 @@ def add_database_kind(parser: ArgumentParser, name: str = "--backend") -> None:
 def load_net(args: Namespace, phase: int, weights: Sequence[str] = ()) -> Net:
     spec, weights = read_net(args.model), weights or getattr(args, "weights", ())
     spec.state.MergeFrom(pb.NetState(phase=phase, level=args.level, stage=args.stage))
-    settle(spec, args.fork, weights)
-    net = Net.from_spec(spec, Path(args.model))
+    net = Net.from_spec(spec, Path(args.model), args.fork, weights)
     net.debug_listeners.append(log_reading)
     if weights:
         net.copy_from(*weights, complete=True)

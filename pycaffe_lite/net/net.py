@@ -14,7 +14,7 @@ from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.core.roles import Role
 from pycaffe_lite.dialects import settle
 from pycaffe_lite.errors import NetError, locating, suggestion
-from pycaffe_lite.files import AnyPath
+from pycaffe_lite.files import AnyPath, StrPath
 from pycaffe_lite.graph import Graph, Value
 from pycaffe_lite.graph.gradients import plan_gradients
 from pycaffe_lite.graph.phases import in_phase
@@ -67,10 +67,19 @@ class Net:
             self.copy_from(weights)
 
     @classmethod
-    def from_spec(cls, spec: pb.NetParameter, defined_in: Path | None = None) -> Self:
-        """From an upgraded and settled definition. Paths may lie beside `defined_in`."""
-        net = cls.__new__(cls)
-        net._build(spec, defined_in)
+    def from_spec(
+        cls,
+        spec: pb.NetParameter,
+        defined_in: Path | None = None,
+        fork: str | None = None,
+        weights: Sequence[StrPath] = (),
+    ) -> Self:
+        """From an upgraded definition, in its own `state`. Paths may lie beside `defined_in`.
+
+        `weights` are not loaded. They only help to tell which fork's layers are meant.
+        """
+        settle(spec, fork, weights)
+        (net := cls.__new__(cls))._build(spec, defined_in)
         return net
 
     @classmethod
@@ -78,7 +87,8 @@ class Net:
         spec = pb.NetParameter(name=name, layer=[op.spec for op in graph.ops])
         for layer in spec.layer:  # They have been chosen already.
             del layer.include[:], layer.exclude[:]
-        return cls.from_spec(spec, graph.defined_in)
+        (net := cls.__new__(cls))._build(spec, graph.defined_in)
+        return net
 
     def _build(self, spec: pb.NetParameter, defined_in: Path | None) -> None:
         self.spec, self.defined_in = spec, defined_in

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from pycaffe_lite.core.ranks import job, sharing_data
-from pycaffe_lite.dialects import settle
 from pycaffe_lite.errors import SolverError, locating
 from pycaffe_lite.files import locate
 from pycaffe_lite.net import Net
@@ -74,5 +73,4 @@ def _build(
         spec = pb.copy_of(source)
         upgrade_net(spec, str(defined_in or "the solver's net"))
     apply_state(spec, phase, state)
-    settle(spec, p.fork, weights)
-    return Net.from_spec(spec, defined_in)
+    return Net.from_spec(spec, defined_in, p.fork, weights)

@@ -42,7 +42,7 @@ def save_plain(net):
     plain, weights = pb.NetParameter(), {}
     for spec in read_net("net.prototxt").layer:
         arrays = [blob.data for blob in net.params.get(spec.name, ())]
-        if spec.type not in STAND_INS:
+        if spec.type not in STAND_INS or (spec.type == "BatchNorm" and len(arrays) == 3):
             plain.layer.append(spec)
             weights[spec.name] = arrays
             continue
@@ -84,5 +84,5 @@ STAND_INS = {
     "Axpy": axpy,
     "CropCenter": crop_center,
     "BN": batch_norm_and_scale,
-    "BatchNormScale": batch_norm_and_scale,
+    "BatchNorm": batch_norm_and_scale,
 }

@@ -189,7 +189,7 @@ def fork_layer(s, r, x):
         ("Upsample", settings("upsample", scale=2)),
         ("CropCenter", settings("crop_center", crop_size=[0, 0, 1, r.randint(0, 1)])),
         ("BN", settings("bn", frozen=flag(r), eps=0.1)),
-        ("BatchNormScale", settings("batch_norm", eps=0.1)),
+        ("BatchNorm", settings("batch_norm", eps=0.1, scale_bias=True)),
     ]
     kind, text = r.choice(choices)
     y = s.add(kind, x, text, in_place=r.random() < 0.5 and kind.startswith(("B", "Norm")))

@@ -39,7 +39,7 @@ def _with_weights(net):
     for parameter in net.parameters:
         _, before, _, after = parameter.unit_shape
         shape, kind = parameter.blob.shape, parameter.owner.type
-        if kind in ("BatchNorm", "BN", "BatchNormScale"):
+        if kind in ("BatchNorm", "BN"):
             values = generator.uniform(0.5, 1.5, shape)
         else:
             values = generator.standard_normal(shape) / sqrt(before * after)

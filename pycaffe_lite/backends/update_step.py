@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
+# Fused kernels know a rule and a penalty by its position here.
 RULE_NAMES = ("SGD", "Nesterov", "AdaGrad", "RMSProp", "AdaDelta", "Adam")
-"""Kernels know a rule by its position here."""
+FUSED_PENALTIES = ("L2", "L1")
 
 
 class UpdateStep(NamedTuple):
     rule: str
-    """One of RULE_NAMES."""
-    l1: bool
+    penalty: str
     proximal: bool
     grad_scale: float
     """Clipping and the division by iter_size, together."""
@@ -25,5 +25,12 @@ class UpdateStep(NamedTuple):
     """Adam's 1 / (1 - momentumᵗ)."""
     square_correction: float
     """Adam's √(1 - momentum2ᵗ)."""
-    unit_step: float
-    """What SGD or Nesterov would step by under a constant unit gradient."""
+    effective_rate: float
+    """What SGD or Nesterov would now step by, if the gradient had always been 1."""
+
+    def for_kernel(self) -> tuple[float, ...] | None:
+        """Its fields, with positions for the names. None if fused kernels lack the penalty."""
+        if self.penalty not in FUSED_PENALTIES:
+            return None
+        rule, penalty = RULE_NAMES.index(self.rule), FUSED_PENALTIES.index(self.penalty)
+        return rule, penalty, self.proximal, *map(float, self[3:])

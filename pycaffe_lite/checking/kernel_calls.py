@@ -11,7 +11,7 @@ import numpy as np
 from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.backends.reference import Backend
 from pycaffe_lite.backends.reference.normalization import ScaledOutput
-from pycaffe_lite.backends.update_step import UpdateStep
+from pycaffe_lite.backends.update_step import FUSED_PENALTIES, UpdateStep
 from pycaffe_lite.backends.window import Window
 from pycaffe_lite.core.random import RandomStream
 from pycaffe_lite.solver.rules import RULES
@@ -131,7 +131,8 @@ def _elements(r: Random) -> Iterator[Call]:
 
 def _updates(r: Random) -> Iterator[Call]:
     """The decay is exact: where it cancels a gradient, adaptive rules would magnify rounding."""
-    for (name, rule), l1, proximal in product(RULES.items(), [False, True], [False, True]):
-        step = UpdateStep(name, l1, proximal, 0.5, 0.1, 0.75, 0.875, 0.9375, 1e-4, 1.5, 0.3, 0.8)
+    numbers = 0.5, 0.1, 0.75, 0.875, 0.9375, 1e-4, 1.5, 0.3, 0.8
+    for (name, rule), penalty, proximal in product(RULES.items(), FUSED_PENALTIES, [False, True]):
+        step = UpdateStep(name, penalty, proximal, *numbers)
         w, grad, *history = _values(r, 2 + rule.history, r.choice([100, 256, 257]))
         yield Call("fused_update", step, w, grad, list(map(abs, history)))

@@ -1,8 +1,8 @@
 """The six update rules, on plain arrays.
 
 A rule changes its history and leaves the step in `grad`, where pycaffe users read it. It returns
-the step that a constant unit gradient would get, which scales the proximal shrinking.
-`square` is grad², plus the square of the penalty's slope in proximal mode.
+its effective rate: the step that a constant gradient of 1 would get. Proximal penalties shrink at
+that rate. `square` is grad², plus the square of the penalty's slope in proximal mode.
 """
 
 from collections.abc import Callable
@@ -16,32 +16,30 @@ def sgd(s: UpdateStep, grad: Array, square: Array, velocity: Array) -> Array:
     # The rate goes inside the velocity, as in Caffe: after a drop, old steps fade out slowly.
     velocity[...] = s.momentum * velocity + s.rate * grad
     grad[...] = velocity
-    return s.unit_step
+    return s.effective_rate
 
 
 def nesterov(s: UpdateStep, grad: Array, square: Array, velocity: Array) -> Array:
     carried = s.momentum * velocity
     velocity[...] = carried + s.rate * grad
     grad[...] = (1 + s.momentum) * velocity - carried
-    return s.unit_step
+    return s.effective_rate
 
 
 def adagrad(s: UpdateStep, grad: Array, square: Array, squares: Array) -> Array:
     squares += square
-    unit = s.rate / (squares**0.5 + s.delta)
-    grad *= unit
-    return unit
+    grad *= (effective_rate := s.rate / (squares**0.5 + s.delta))
+    return effective_rate
 
 
 def rmsprop(s: UpdateStep, grad: Array, square: Array, squares: Array) -> Array:
     _blend(squares, square, s.square_decay)
-    unit = s.rate / (squares**0.5 + s.delta)
-    grad *= unit
-    return unit
+    grad *= (effective_rate := s.rate / (squares**0.5 + s.delta))
+    return effective_rate
 
 
 def adadelta(s: UpdateStep, grad: Array, square: Array, squares: Array, moves: Array) -> Array:
-    _blend(squares, grad * grad, s.momentum)  # Its ratio stays bounded without the penalty's term.
+    _blend(squares, grad * grad, s.momentum)  # Not `square`: a zero gradient does no harm here.
     ratio = ((moves + s.delta) / (squares + s.delta)) ** 0.5
     grad *= ratio
     _blend(moves, grad * grad, s.momentum)
@@ -52,9 +50,9 @@ def adadelta(s: UpdateStep, grad: Array, square: Array, squares: Array, moves: A
 def adam(s: UpdateStep, grad: Array, square: Array, mean: Array, squares: Array) -> Array:
     _blend(mean, grad, s.momentum)
     _blend(squares, square, s.square_decay)
-    unit = s.rate * s.square_correction / (squares**0.5 + s.delta)
-    grad[...] = unit * s.mean_correction * mean
-    return unit
+    effective_rate = s.rate * s.square_correction / (squares**0.5 + s.delta)
+    grad[...] = effective_rate * s.mean_correction * mean
+    return effective_rate
 
 
 def _blend(average: Array, new: Array, keep: float) -> None:

@@ -15,11 +15,12 @@ from pycaffe_lite.errors import SolverError, not_one_of
 from pycaffe_lite.net.parameters import Parameter
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.binary import encode_array
-from pycaffe_lite.solver import groups
 from pycaffe_lite.solver.freezing import FrozenZeros
+from pycaffe_lite.solver.penalties import PENALTIES, GroupPenalty
 from pycaffe_lite.solver.rates import Schedule
-from pycaffe_lite.solver.regularizers import L1, L2
 from pycaffe_lite.solver.rules import RULES
+
+_GROUPS = GroupPenalty()
 
 
 def update(
@@ -31,36 +32,33 @@ def update(
     group_decay: float = 0,
 ) -> None:
     """Under a `group_decay`, the arrays have their layer's `unit_shape`."""
-    penalty = L1 if step.l1 else L2
+    penalties = [(PENALTIES[step.penalty], step.decay)]
+    if group_decay:
+        penalties.append((_GROUPS, group_decay))
     grad *= step.grad_scale
-    if step.proximal:
-        # Without the penalties' terms, a zero gradient would let an adaptive rule erase a weight.
-        square = grad * grad + penalty.squared_slope(w, step.decay)
-        if group_decay:
-            square += group_decay**2 / (w.shape[1] * w.shape[3])
-    else:
-        grad += penalty.slope(xp, w, step.decay)
-        if group_decay:
-            grad += groups.slope(xp, w, group_decay)
-        square = grad * grad
-    unit_step = RULES[step.rule].apply(step, grad, square, *history)
+    for penalty, decay in () if step.proximal else penalties:
+        grad += penalty.slope(xp, w, decay)
+    square = grad * grad
+    # Without these terms, a zero gradient would give an adaptive rule a rate that erases weights.
+    for penalty, decay in penalties if step.proximal else ():
+        square += penalty.squared_slope(xp, w, decay)
+    effective_rate = RULES[step.rule].apply(step, grad, square, *history)
     w -= grad
     if step.proximal:
-        penalty.shrink(xp, w, unit_step * step.decay)
-        _shrink_groups(xp, step, w, unit_step, group_decay)
+        PENALTIES[step.penalty].shrink(xp, w, effective_rate, step.decay)
+        _shrink_groups(xp, step, w, effective_rate, group_decay)
 
 
-def _shrink_groups(xp: ArrayModule, step: UpdateStep, w: Array, unit: Array, decay: float) -> None:
+def _shrink_groups(xp: ArrayModule, step: UpdateStep, w: Array, rate: Array, decay: float) -> None:
     if decay and step.rate:
-        # L2 has just divided the weights by this, and so it divides what is left to pull them.
-        groups.shrink(xp, w, unit if step.l1 else unit / (1 + unit * step.decay), decay)
+        _GROUPS.shrink(xp, w, PENALTIES[step.penalty].rate_after(rate, step.decay), decay)
 
 
 def check_update_settings(p: pb.SolverParameter) -> None:
     if p.type not in RULES:
         raise SolverError(not_one_of("type", p.type, RULES))
-    if p.regularization_type not in ("L1", "L2"):
-        raise SolverError(not_one_of("regularization_type", p.regularization_type, ("L1", "L2")))
+    if p.regularization_type not in PENALTIES:
+        raise SolverError(not_one_of("regularization_type", p.regularization_type, PENALTIES))
     if p.type in ("AdaGrad", "RMSProp") and p.momentum:
         raise SolverError(f"{p.type} takes no momentum")
     fractions = {"RMSProp": ["rms_decay"], "Adam": ["momentum", "momentum2"]}
@@ -85,8 +83,8 @@ class Updater:
         self.history = [own[slot] for slot in slots for own in self._slots]
         """Every parameter's first array, then every second one, as a .solverstate has them."""
         self._frozen = FrozenZeros(parameters, self._slots)
-        self.unit_velocity = 0.0
-        """SGD's velocity under a constant unit gradient, at lr_mult 1."""
+        self._summed_rate = 0.0
+        """SGD's velocity if the gradient had always been 1: the rates, summed with momentum."""
 
     def apply(self, rate: float, iteration: int, passes: int) -> None:
         """The gradients are the sum of that many passes."""
@@ -106,50 +104,50 @@ class Updater:
         spec, blob = parameter.spec, parameter.blob
         step = common._replace(
             rate=common.rate * spec.lr_mult,
-            unit_step=common.unit_step * spec.lr_mult,
+            effective_rate=common.effective_rate * spec.lr_mult,
             decay=common.decay * spec.decay_mult,
         )
         group_decay = self.settings.group_decay * spec.group_decay_mult
         shape = parameter.unit_shape if group_decay else (-1,)
         w, grad = blob.values.update(*shape), blob.grads.update(*shape)
         history = [slot.values.update(*shape) for slot in slots]
-        # Groups can shrink after a fused update only if one unit step holds for all weights.
+        # Groups can shrink after a fused update only if all weights have one effective rate.
         separable = not group_decay or (step.proximal and step.rule in ("SGD", "Nesterov"))
         if separable and ops.fused_update(step, w, grad, history):
-            _shrink_groups(ops.xp, step, w, step.unit_step, group_decay)
+            _shrink_groups(ops.xp, step, w, step.effective_rate, group_decay)
         else:
             update(ops.xp, step, w, grad, history, group_decay)
 
     def save(self, state: pb.SolverState) -> None:
         for blob in self.history:
             encode_array(state.history.add(), blob.values.read_on_host())
-        state.type, state.unit_velocity = self.settings.type, self.unit_velocity
+        state.type, state.unit_velocity = self.settings.type, self._summed_rate
         state.free_weights.extend(self._frozen.save() if self.settings.freeze_zeros else [])
 
     def restore(self, state: pb.SolverState, history: Sequence[Array]) -> None:
         for blob, values in zip(self.history, history, strict=True):
             blob.values.assign(values)
         self._frozen.restore(state.free_weights if self.settings.freeze_zeros else [])
-        self.unit_velocity = state.unit_velocity
+        self._summed_rate = state.unit_velocity
         if is_proximal(self.settings) and not state.HasField("unit_velocity"):  # Caffe wrote it.
             schedule = Schedule(self.settings)
             for iteration in range(state.iter):
-                self._advance_unit_velocity(schedule.rate(iteration))
+                self._advance_effective_rate(schedule.rate(iteration))
 
-    def _advance_unit_velocity(self, rate: float) -> float:
-        """Returns the step that goes with it."""
+    def _advance_effective_rate(self, rate: float) -> float:
+        """Takes in one more iteration's rate, and returns SGD's or Nesterov's effective rate."""
         momentum = self.settings.momentum
-        carried = momentum * self.unit_velocity
-        self.unit_velocity = carried + rate
+        carried = momentum * self._summed_rate
+        self._summed_rate = carried + rate
         if self.settings.type == "Nesterov":
-            return float((1 + momentum) * self.unit_velocity - carried)
-        return float(self.unit_velocity)
+            return float((1 + momentum) * self._summed_rate - carried)
+        return float(self._summed_rate)
 
     def _common_step(self, rate: float, iteration: int, passes: int) -> UpdateStep:
         p, is_adam = self.settings, self.settings.type == "Adam"
         return UpdateStep(
             rule=p.type,
-            l1=p.regularization_type == "L1",
+            penalty=p.regularization_type,
             proximal=is_proximal(p),
             grad_scale=self._clip_factor() / passes,
             rate=rate,
@@ -159,11 +157,11 @@ class Updater:
             delta=p.delta,
             mean_correction=1 / (1 - p.momentum ** (iteration + 1)) if is_adam else 1,
             square_correction=sqrt(1 - p.momentum2 ** (iteration + 1)) if is_adam else 1,
-            unit_step=self._advance_unit_velocity(rate),
+            effective_rate=self._advance_effective_rate(rate),
         )
 
     def _clip_factor(self) -> float:
-        """The limit applies to the gradients as summed over `iter_size` passes, on a mean rank."""
+        """The limit applies to gradients summed over `iter_size` passes and averaged over ranks."""
         limit: float = self.settings.clip_gradients
         if limit < 0:
             return 1

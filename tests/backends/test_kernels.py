@@ -204,10 +204,10 @@ def test_gates_are_right_to_the_last_digits_everywhere():
 
 
 @pytest.mark.parametrize("rule", RULES)
-@pytest.mark.parametrize("l1", [False, True])
+@pytest.mark.parametrize("penalty", ["L1", "L2"])
 @pytest.mark.parametrize("proximal", [False, True])
-def test_fused_update(rule, l1, proximal):
-    step = UpdateStep(rule, l1, proximal, 0.5, 0.1, 0.7, 0.9, 0.99, 1e-4, 1.5, 0.3, 0.8)
+def test_fused_update(rule, penalty, proximal):
+    step = UpdateStep(rule, penalty, proximal, 0.5, 0.1, 0.7, 0.9, 0.99, 1e-4, 1.5, 0.3, 0.8)
     for count in (1, 17, 20_003):
         arrays = np.random.default_rng(count).standard_normal((2 + RULES[rule].history, count))
         arrays[0, ::5], arrays[2:] = 0, abs(arrays[2:])

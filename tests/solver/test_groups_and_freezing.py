@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pycaffe_lite.solver import groups
+from pycaffe_lite.solver.penalties import GroupPenalty
 from tests.parity.cases.solvers import NET, RULES, settings
 from tests.support import assert_close, dense, inputs, layer, make_solver, weights_of, write_digits
 
@@ -13,7 +13,7 @@ def test_the_group_step_meets_its_optimality_conditions():
     u, d = random.standard_normal((1, 1, 200, 6)), 10 ** random.uniform(-3, 2, (1, 1, 200, 6))
     w, decay = u.copy(), 100.0
     with np.errstate(all="ignore"):
-        groups.shrink(np, w, d, decay)
+        GroupPenalty().shrink(np, w, d, decay)
     dead = ~w.any(axis=3)
     assert 20 < dead.sum() < 180
     np.testing.assert_array_equal(dead, np.linalg.norm(u / d, axis=3) <= decay)

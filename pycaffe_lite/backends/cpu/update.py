@@ -11,9 +11,10 @@ from pycaffe_lite.backends.cpu.simd import LANES, load, sqrt, store, where_great
 from pycaffe_lite.backends.cpu.team import parallel, parts_for, vector_share
 from pycaffe_lite.backends.cpu.workspace import flat
 from pycaffe_lite.backends.reference import Backend
-from pycaffe_lite.backends.update_step import RULE_NAMES, UpdateStep
+from pycaffe_lite.backends.update_step import FUSED_PENALTIES, RULE_NAMES, UpdateStep
 
 _SGD, _NESTEROV, _ADAGRAD, _RMSPROP, _ADADELTA, _ADAM = range(len(RULE_NAMES))
+_L2, _L1 = range(len(FUSED_PENALTIES))
 _SMALLEST_NORMAL = float(np.finfo(np.float32).tiny)
 
 
@@ -21,72 +22,67 @@ class TunedUpdate(Backend):
     def fused_update(
         self, step: UpdateStep, w: Array, grad: Array, history: Sequence[Array]
     ) -> bool:
-        arrays = (flat(w), flat(grad), flat(history[0]), flat(history[-1]))
-        choices = (RULE_NAMES.index(step.rule), step.l1, step.proximal)
-        _update(parts_for(w.size), *arrays, *choices, tuple(map(float, step[3:])))
+        if (settings := step.for_kernel()) is None:
+            return False
+        _update(
+            parts_for(w.size), flat(w), flat(grad), flat(history[0]), flat(history[-1]), settings
+        )
         return True
 
 
 @inlined
 def _flushed(x: Any) -> Any:
-    """A history that only decays would end as a denormal, which many processors crawl through."""
+    """Makes tiny values 0. A decaying history would end as denormals, which are very slow."""
     return where_greater(_SMALLEST_NORMAL, where_greater(0, x, 0 - x, x), 0, x)
 
 
 @parallel
 def _update(
-    part: int,
-    parts: int,
-    weights: Array,
-    grads: Array,
-    first: Array,
-    second: Array,
-    rule: int,
-    l1: bool,
-    proximal: bool,
-    numbers: tuple[float, ...],
+    part: int, parts: int, weights: Array, grads: Array, first: Array, second: Array, settings: Any
 ) -> None:
-    grad_scale, rate, decay, momentum, square_decay, delta = numbers[:6]
-    mean_correction, square_correction, unit_step = numbers[6:]
+    """`first` and `second` are the history."""
+    rule, penalty, proximal, grad_scale, rate, decay, momentum, square_decay, delta = settings[:9]
+    mean_correction, square_correction, sgd_rate = settings[9:]
     start, end = vector_share(len(weights), part, parts)
     for at in range(start, end, LANES):
         count = end - at
         w, h = load(weights, at, count), load(first, at, count)
         g = load(grads, at, count) * grad_scale
         if proximal:
-            slope = zeros(1) + decay if l1 else decay * w
+            slope = zeros(1) + decay if penalty == _L1 else decay * w
             square = g * g + slope * slope
         else:
-            g += decay * (where_greater(w, 0, 1, where_greater(0, w, -1, 0)) if l1 else w)
+            sign = where_greater(w, 0, 1, where_greater(0, w, -1, 0))
+            g += decay * (sign if penalty == _L1 else w)
             square = g * g
 
         if rule <= _NESTEROV:
             previous, h = h, momentum * h + rate * g
             step = h if rule == _SGD else (1 + momentum) * h - momentum * previous
-            unit = zeros(1) + unit_step
+            effective_rate = zeros(1) + sgd_rate
         elif rule <= _RMSPROP:
             h = h + square if rule == _ADAGRAD else square_decay * h + (1 - square_decay) * square
-            unit = rate / (sqrt(h) + delta)
-            step = unit * g
+            effective_rate = rate / (sqrt(h) + delta)
+            step = effective_rate * g
         elif rule == _ADADELTA:
             h, v = momentum * h + (1 - momentum) * (g * g), load(second, at, count)
             ratio = sqrt((v + delta) / (h + delta))
             move = ratio * g
             store(second, at, count, _flushed(momentum * v + (1 - momentum) * (move * move)))
-            step, unit = rate * move, rate * ratio
+            step, effective_rate = rate * move, rate * ratio
         else:
             h = momentum * h + (1 - momentum) * g
             v = square_decay * load(second, at, count) + (1 - square_decay) * square
             store(second, at, count, _flushed(v))
-            unit = rate * square_correction / (sqrt(v) + delta)
-            step = unit * mean_correction * h
+            effective_rate = rate * square_correction / (sqrt(v) + delta)
+            step = effective_rate * mean_correction * h
 
         w -= step
-        if proximal and l1:
-            high, low = unit * decay, unit * -decay
+        if proximal and penalty == _L1:
+            high, low = effective_rate * decay, effective_rate * -decay
             w -= where_greater(w, high, high, where_greater(low, w, low, w))
         elif proximal:
-            w /= 1 + unit * decay
+            w /= 1 + effective_rate * decay
         store(weights, at, count, w)
         store(grads, at, count, step)
         store(first, at, count, _flushed(h))

@@ -6,7 +6,7 @@ from typing import Any
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu.jit import inlined
 from pycaffe_lite.backends.cpu.simd import LANES, load, store, where_greater
-from pycaffe_lite.backends.cpu.team import parallel, parts_for, vector_share
+from pycaffe_lite.backends.cpu.team import Part, parallel, parts_for, vector_share
 from pycaffe_lite.backends.cpu.workspace import ABSENT, flat
 from pycaffe_lite.backends.reference import Backend
 
@@ -32,8 +32,8 @@ class TunedActivations(Backend):
 
 
 @parallel
-def _add_scaled(part: int, parts: int, a: Array, p: float, b: Array, q: float, y: Array) -> None:
-    start, end = vector_share(len(y), part, parts)
+def _add_scaled(part: Part, a: Array, p: float, b: Array, q: float, y: Array) -> None:
+    start, end = vector_share(len(y), part)
     for at in range(start, end, LANES):
         value = p * load(a, at, end - at)
         store(y, at, end - at, value + q * load(b, at, end - at) if len(b) else value)
@@ -46,8 +46,8 @@ def gated(gate: Any, value: Any, slope: float) -> Any:
 
 
 @parallel
-def _gate(part: int, parts: int, gate: Array, source: Array, target: Array, slope: float) -> None:
-    start, end = vector_share(len(gate), part, parts)
+def _gate(part: Part, gate: Array, source: Array, target: Array, slope: float) -> None:
+    start, end = vector_share(len(gate), part)
     for at in range(start, end, LANES):
         lanes = end - at
         store(target, at, lanes, gated(load(gate, at, lanes), load(source, at, lanes), slope))

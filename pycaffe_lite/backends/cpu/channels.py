@@ -6,12 +6,13 @@ from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu.jit import inlined
 from pycaffe_lite.backends.cpu.loops import all_channels_last
 from pycaffe_lite.backends.cpu.simd import LANES, load, multiply_add, prefetch, store, zeros
-from pycaffe_lite.backends.cpu.team import parallel, parts_for, share
+from pycaffe_lite.backends.cpu.team import Part, parallel, parts_for, share
 from pycaffe_lite.backends.cpu.workspace import ABSENT, flat, or_absent, scratch
 from pycaffe_lite.backends.reference import Backend
 
-# A sum stays in float32 for a block of positions, and in a register for a strip of them. A strip is
-# read down its columns, which the processor cannot foresee: hence the prefetching.
+# Sums are made in float32 for each block of positions, and the blocks are added in float64. Within
+# a block, a sum stays in a register for a strip of positions. The processor cannot predict reads in
+# that order, so the kernels prefetch.
 _BLOCK, _STRIP = 256, 8
 
 
@@ -69,10 +70,10 @@ def strips(block: int, channels: int, size: int) -> tuple[int, int, int]:
 
 
 @parallel
-def _sum_blocks(part: int, parts: int, x: Array, times: Array, centre: Array, sums: Array) -> None:
+def _sum_blocks(part: Part, x: Array, times: Array, centre: Array, sums: Array) -> None:
     """Sums of x, of x · times, or of (x − centre)²."""
     blocks, _, channels = sums.shape
-    for block in range(*share(blocks, part, parts)):
+    for block in range(*share(blocks, part)):
         first, end, strip = strips(block, channels, len(x))
         for start in range(first, end, strip):
             for c in range(0, channels, LANES):
@@ -95,9 +96,9 @@ def _sum_blocks(part: int, parts: int, x: Array, times: Array, centre: Array, su
 
 @parallel
 def _affine(
-    part: int, parts: int, x: Array, y: Array, scale: Array, shift: Array, add: bool, channels: int
+    part: Part, x: Array, y: Array, scale: Array, shift: Array, add: bool, channels: int
 ) -> None:
-    for position in range(*share(len(x) // channels, part, parts)):
+    for position in range(*share(len(x) // channels, part)):
         for c in range(0, channels, LANES):
             at, count = position * channels + c, channels - c
             value = load(x, at, count)

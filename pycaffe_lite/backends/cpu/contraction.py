@@ -71,13 +71,13 @@ class Contraction:
         pitch = min(tiles.TILE_COLUMNS, -(-sizes["columns"] // LANES) * LANES)
         tables = (starts, offsets(a.rows), a_depth, b_depth, b_columns, offsets(c.rows))
         panel = (slots * pitch, panel_depth, pitch, _packing(b_depth, b_columns))
-        self._plan = (np.array(shares, np.int64), *tables, *panel)
+        self._plan = (np.array(shares, np.int64), tables, panel)
 
     def run(self, a: Array, b: Array, c: Array, *, add: bool = False, bias: Array = None) -> None:
         """`bias` has one row of starting values for each matrix in the stack."""
         panels = scratch("panels", self.parts * tiles.PANEL_SIZE)
         bias = ABSENT if bias is None else bias
-        tiles.contract(self.parts, flat(a), flat(b), flat(c), bias, add, panels, *self._plan)
+        tiles.contract(self.parts, flat(a), flat(b), flat(c), bias, add, panels, self._plan)
 
 
 def _panel_depth(depth: int, c_size: int, parts: int) -> int:

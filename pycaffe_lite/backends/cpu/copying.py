@@ -3,24 +3,17 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from math import prod
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from pycaffe_lite.backends.arrays import Array, Shape, channels_last_view, is_channels_last
 from pycaffe_lite.backends.cpu.jit import inlined
-from pycaffe_lite.backends.cpu.loops import (
-    Layout,
-    Loops,
-    count,
-    is_dense,
-    layout,
-    loops,
-    offsets,
-)
+from pycaffe_lite.backends.cpu.loops import Layout, Loops, count, is_dense, layout, loops, offsets
 from pycaffe_lite.backends.cpu.plans import remembered
 from pycaffe_lite.backends.cpu.simd import LANES, load, store, zeros
-from pycaffe_lite.backends.cpu.team import parallel, parts_for, share, vector_share
+from pycaffe_lite.backends.cpu.team import Part, parallel, parts_for, share, vector_share
 from pycaffe_lite.backends.cpu.transposing import transpose
 from pycaffe_lite.backends.cpu.workspace import flat, scratch
 from pycaffe_lite.backends.reference import Backend
@@ -109,9 +102,9 @@ def clear(array: Array, start: int, end: int) -> None:
 
 
 @parallel
-def _clear_runs(part: int, parts: int, array: Array, images: int, runs: Array) -> None:
+def _clear_runs(part: Part, array: Array, images: int, runs: Array) -> None:
     size = len(array) // images
-    for image in range(*share(images, part, parts)):
+    for image in range(*share(images, part)):
         for run in range(len(runs)):
             clear(array, image * size + runs[run, 0], image * size + runs[run, 1])
 
@@ -119,7 +112,7 @@ def _clear_runs(part: int, parts: int, array: Array, images: int, runs: Array) -
 def _copy(source: Array, read: Layout, target: Array, written: Layout, add: bool) -> None:
     if size := prod(read[0]):
         bits = source.view(np.float32), target.view(np.float32)
-        _copy_blocks(parts_for(size), *bits, add, *_copy_plan(read, written))
+        _copy_blocks(parts_for(size), *bits, add, _copy_plan(read, written))
 
 
 @remembered
@@ -152,23 +145,13 @@ def _copy_plan(read: Layout, written: Layout) -> tuple[Array, Array, int, Array,
 
 
 @parallel
-def _copy_blocks(
-    part: int,
-    parts: int,
-    source: Array,
-    target: Array,
-    add: bool,
-    source_starts: Array,
-    target_starts: Array,
-    length: int,
-    reads: Array,
-    writes: Array,
-) -> None:
+def _copy_blocks(part: Part, source: Array, target: Array, add: bool, plan: Any) -> None:
+    source_starts, target_starts, length, reads, writes = plan
     # Threads take whole blocks or, if there are few, the same share of each.
-    blocks, piece, pieces = share(len(source_starts), part, parts), 0, 1
-    if len(source_starts) < 4 * parts:
-        blocks, piece, pieces = (0, len(source_starts)), part, parts
-    first, end = vector_share(length or len(writes), piece, pieces)
+    blocks, piece = share(len(source_starts), part), (0, 1)
+    if len(source_starts) < 4 * part[1]:
+        blocks, piece = (0, len(source_starts)), part
+    first, end = vector_share(length or len(writes), piece)
     for block in range(*blocks):
         start, to = source_starts[block], target_starts[block]
         if not length:

@@ -12,7 +12,7 @@ from pycaffe_lite.backends.cpu.copying import (
 from pycaffe_lite.backends.cpu.loops import Layout, layout, offsets, reversal, windows
 from pycaffe_lite.backends.cpu.plans import remembered
 from pycaffe_lite.backends.cpu.simd import LANES, load, multiply_add, peek, store
-from pycaffe_lite.backends.cpu.team import parallel, parts_for, share
+from pycaffe_lite.backends.cpu.team import Part, parallel, parts_for, share
 from pycaffe_lite.backends.cpu.workspace import flat
 from pycaffe_lite.backends.window import Window
 
@@ -63,11 +63,11 @@ def _tables(x: Layout, y: Layout, window: Window) -> tuple[Array, Array]:
 
 @parallel
 def _gather(
-    part: int, parts: int, x: Array, w: Array, bias: Array, y: Array, places: Array, taps: Array
+    part: Part, x: Array, w: Array, bias: Array, y: Array, places: Array, taps: Array
 ) -> None:
-    """Four positions share each load of w. At the end, the last one stands in for the missing."""
+    """Four positions share each load of w. Where fewer are left, the last is done again."""
     channels = len(bias)
-    first, end = share(len(places), part, parts)
+    first, end = share(len(places), part)
     for p0 in range(first, end, 4):
         p1, p2, p3 = min(p0 + 1, end - 1), min(p0 + 2, end - 1), min(p0 + 3, end - 1)
         at0, at1, at2, at3 = places[p0], places[p1], places[p2], places[p3]
@@ -88,10 +88,10 @@ def _gather(
 
 @parallel
 def _scatter(
-    part: int, parts: int, dy: Array, w: Array, dx: Array, images: int, places: Array, taps: Array
+    part: Part, dy: Array, w: Array, dx: Array, images: int, places: Array, taps: Array
 ) -> None:
     channels, per_image = len(w) // len(taps), len(places) // images
-    first, end = share(images, part, parts)
+    first, end = share(images, part)
     for position in range(first * per_image, end * per_image):
         for c in range(0, channels, LANES):
             lanes = channels - c
@@ -104,11 +104,11 @@ def _scatter(
 
 @parallel
 def _correlate(
-    part: int, parts: int, x: Array, dy: Array, sums: Array, images: int, places: Array, taps: Array
+    part: Part, x: Array, dy: Array, sums: Array, images: int, places: Array, taps: Array
 ) -> None:
     """Three taps share each load of dy, and keep their sums in registers for a strip."""
     channels, per_image, last = len(dy) // len(places), len(places) // images, len(taps) - 1
-    for image in range(*share(images, part, parts)):
+    for image in range(*share(images, part)):
         end = (image + 1) * per_image
         for first in range(image * per_image, end, _STRIP):
             for c in range(0, channels, LANES):
@@ -120,10 +120,8 @@ def _correlate(
                     sum1 = load(sums, to + t1 * channels, lanes)
                     sum2 = load(sums, to + t2 * channels, lanes)
                     for position in range(first, min(first + _STRIP, end)):
-                        grad, at = (
-                            load(dy, position * channels + c, lanes),
-                            peek(places, 0, position),
-                        )
+                        grad = load(dy, position * channels + c, lanes)
+                        at = peek(places, 0, position)
                         sum0 = multiply_add(load(x, at + step0, lanes), grad, sum0)
                         sum1 = multiply_add(load(x, at + step1, lanes), grad, sum1)
                         sum2 = multiply_add(load(x, at + step2, lanes), grad, sum2)

@@ -34,7 +34,7 @@ def inlined(function: Function) -> Function:
 
 def entry_point(function: Function) -> Function:
     """Compiles a function that Python calls, and keeps the machine code on disk if it can."""
-    # Numba notices edits only in a function's own file. The name carries those of its helpers.
+    # Numba notices edits only in a function's own file. A new name follows any helper's edit.
     function.__qualname__ += f"_{_SOURCES_DIGEST}"
     try:
         compiled = numba.njit(cache=True, **_OPTIONS)(function)
@@ -42,8 +42,8 @@ def entry_point(function: Function) -> Function:
         return cast(Function, numba.njit(**_OPTIONS)(function))
 
     def call(*args: Any) -> Any:
-        # Kernels raise nothing, so one that fails has not begun. A damaged cache file can give
-        # any kind of error; a fault of our own comes out of the last attempt.
+        # Kernels never raise, so an error comes from loading or compiling, and a retry is safe.
+        # Try the cache, then a fresh cache, then none. Only the last error is a bug of ours.
         nonlocal compiled
         try:
             return compiled(*args)

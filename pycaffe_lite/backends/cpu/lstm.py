@@ -3,27 +3,25 @@
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu.exponentials import logistic, tanh
 from pycaffe_lite.backends.cpu.simd import LANES, load, store
-from pycaffe_lite.backends.cpu.team import parallel, parts_for, share
+from pycaffe_lite.backends.cpu.team import Part, parallel, parts_for, share
 from pycaffe_lite.backends.cpu.workspace import flat
 from pycaffe_lite.backends.reference import Backend
 
 
 class TunedLSTM(Backend):
     def lstm_cell(self, z: Array, cont: Array, c_before: Array, c: Array, h: Array) -> None:
-        _cell(parts_for(z.size), *map(flat, (z, cont, c_before, c, h)), c.shape[1])
+        _cell(parts_for(z.size), *map(flat, (z, cont, c_before, c, h)))
 
     def lstm_cell_grad(
         self, gates: Array, cont: Array, c_before: Array, c: Array, dc: Array, dh: Array, dz: Array
     ) -> None:
-        arrays = map(flat, (gates, cont, c_before, c, dc, dh, dz))
-        _cell_grad(parts_for(dz.size), *arrays, c.shape[1])
+        _cell_grad(parts_for(dz.size), *map(flat, (gates, cont, c_before, c, dc, dh, dz)))
 
 
 @parallel
-def _cell(
-    part: int, parts: int, z: Array, cont: Array, c_before: Array, c: Array, h: Array, size: int
-) -> None:
-    for stream in range(*share(len(cont), part, parts)):
+def _cell(part: Part, z: Array, cont: Array, c_before: Array, c: Array, h: Array) -> None:
+    for stream in range(*share(len(cont), part)):
+        size = len(c) // len(cont)
         for cell in range(0, size, LANES):
             at, gate, lanes = stream * size + cell, 4 * stream * size + cell, size - cell
             i = logistic(load(z, gate, lanes))
@@ -34,15 +32,14 @@ def _cell(
             store(z, gate + size, lanes, f)
             store(z, gate + 2 * size, lanes, o)
             store(z, gate + 3 * size, lanes, g)
-            cell = cont[stream] * f * load(c_before, at, lanes) + i * g
-            store(c, at, lanes, cell)
-            store(h, at, lanes, o * tanh(cell))
+            state = cont[stream] * f * load(c_before, at, lanes) + i * g
+            store(c, at, lanes, state)
+            store(h, at, lanes, o * tanh(state))
 
 
 @parallel
 def _cell_grad(
-    part: int,
-    parts: int,
+    part: Part,
     gates: Array,
     cont: Array,
     c_before: Array,
@@ -50,9 +47,9 @@ def _cell_grad(
     dc: Array,
     dh: Array,
     dz: Array,
-    size: int,
 ) -> None:
-    for stream in range(*share(len(cont), part, parts)):
+    for stream in range(*share(len(cont), part)):
+        size = len(c) // len(cont)
         for cell in range(0, size, LANES):
             at, gate, lanes = stream * size + cell, 4 * stream * size + cell, size - cell
             i, f = load(gates, gate, lanes), load(gates, gate + size, lanes)

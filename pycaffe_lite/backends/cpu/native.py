@@ -67,19 +67,19 @@ def yield_core(_: Any) -> Any:
 
 @intrinsic
 def bind(typing: Any, body: Any, args: Any) -> Any:
-    """Packs `body(part, parts, *args)` as two addresses, good until the caller returns."""
-    call = body.get_call_type(typing, (types.int64, types.int64, *args), {})
+    """Packs `body(part, *args)` as two addresses, good until the caller returns."""
+    call = body.get_call_type(typing, (types.UniTuple(types.int64, 2), *args), {})
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         packed = cgutils.alloca_once_value(builder, values[1])
         job = ir.Function(builder.module, _JOB, builder.module.get_unique_name("job"))
         job.linkage = "internal"
         inside = ir.IRBuilder(job.append_basic_block())
-        address, part, parts = job.args
+        address, part = job.args[0], cgutils.pack_array(inside, job.args[1:])
         unpacked = cgutils.unpack_tuple(inside, inside.load(inside.inttoptr(address, packed.type)))
         compiled = body.dispatcher.overloads[call.args]
         context.add_linking_libs([compiled.library])
-        context.call_internal_no_propagate(inside, compiled.fndesc, call, [part, parts, *unpacked])
+        context.call_internal_no_propagate(inside, compiled.fndesc, call, [part, *unpacked])
         inside.ret_void()
         addresses = [builder.ptrtoint(pointer, _WORD) for pointer in (job, packed)]
         return context.make_tuple(builder, signature.return_type, addresses)

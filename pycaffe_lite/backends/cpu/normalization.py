@@ -1,4 +1,4 @@
-"""Batch normalization with its scaled: one pass over memory forward, and two backward."""
+"""Batch normalization with its scaling and ReLU, in one pass forward and two backward."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from pycaffe_lite.backends.cpu.activations import gated
 from pycaffe_lite.backends.cpu.channels import block_sums, strips, total
 from pycaffe_lite.backends.cpu.loops import all_channels_last
 from pycaffe_lite.backends.cpu.simd import LANES, load, multiply_add, prefetch, store, zeros
-from pycaffe_lite.backends.cpu.team import parallel, parts_for, share
+from pycaffe_lite.backends.cpu.team import Part, parallel, parts_for, share
 from pycaffe_lite.backends.cpu.workspace import ABSENT, flat, or_absent
 from pycaffe_lite.backends.reference import Backend
 from pycaffe_lite.backends.reference.normalization import ScaledOutput, corrections
@@ -26,7 +26,7 @@ class TunedNormalization(Backend):
     ) -> None:
         if all_channels_last(x, normalized, scaled and scaled.y):
             _normalize(
-                parts_for(x.size), flat(x), flat(normalized), mean, inverse_std, *_unpack(scaled)
+                parts_for(x.size), flat(x), flat(normalized), mean, inverse_std, _unpack(scaled)
             )
         else:
             super().normalize(x, normalized, mean, inverse_std, scaled)
@@ -47,7 +47,7 @@ class TunedNormalization(Backend):
         _gate_and_sum(parts, *arrays, y, slope, blocks := block_sums(dy, kinds=2))
         sums = tuple(total(blocks))
         terms = (ABSENT, ABSENT) if frozen else corrections(sums, dy, inverse_std, scaled)
-        _input_grad(parts, *arrays, flat(dx), scale, inverse_std, *terms)
+        _input_grad(parts, *arrays, flat(dx), (scale, inverse_std, *terms))
         return sums
 
 
@@ -60,19 +60,11 @@ def _unpack(scaled: ScaledOutput | None) -> tuple[Any, ...]:
 
 @parallel
 def _normalize(
-    part: int,
-    parts: int,
-    x: Array,
-    normalized: Array,
-    mean: Array,
-    inverse_std: Array,
-    y: Array,
-    scale: Array,
-    shift: Array,
-    slope: float,
+    part: Part, x: Array, normalized: Array, mean: Array, inverse_std: Array, scaled: Any
 ) -> None:
+    y, scale, shift, slope = scaled
     channels = len(mean)
-    for position in range(*share(len(x) // channels, part, parts)):
+    for position in range(*share(len(x) // channels, part)):
         for c in range(0, channels, LANES):
             at, lanes = position * channels + c, channels - c
             value = (load(x, at, lanes) - load(mean, c, lanes)) * load(inverse_std, c, lanes)
@@ -86,10 +78,10 @@ def _normalize(
 
 @parallel
 def _gate_and_sum(
-    part: int, parts: int, dy: Array, normalized: Array, y: Array, slope: float, sums: Array
+    part: Part, dy: Array, normalized: Array, y: Array, slope: float, sums: Array
 ) -> None:
     blocks, _, channels = sums.shape
-    for block in range(*share(blocks, part, parts)):
+    for block in range(*share(blocks, part)):
         first, end, strip = strips(block, channels, len(dy))
         for start in range(first, end, strip):
             for c in range(0, channels, LANES):
@@ -115,19 +107,10 @@ def _gate_and_sum(
 
 
 @parallel
-def _input_grad(
-    part: int,
-    parts: int,
-    dy: Array,
-    normalized: Array,
-    dx: Array,
-    scale: Array,
-    inverse_std: Array,
-    along_normalized: Array,
-    offset: Array,
-) -> None:
+def _input_grad(part: Part, dy: Array, normalized: Array, dx: Array, by_channel: Any) -> None:
+    scale, inverse_std, along_normalized, offset = by_channel
     channels = len(inverse_std)
-    for position in range(*share(len(dy) // channels, part, parts)):
+    for position in range(*share(len(dy) // channels, part)):
         for c in range(0, channels, LANES):
             at, lanes = position * channels + c, channels - c
             grad = load(dy, at, lanes)

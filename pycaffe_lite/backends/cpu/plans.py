@@ -9,7 +9,7 @@ from typing import Any, cast
 from pycaffe_lite.backends.cpu.jit import Function
 
 _PLANS_OF_A_KIND = 1024
-# A net whose own tables are larger makes them again in each pass, which is little beside its work.
+# A net that needs more than this rebuilds its tables in each pass, at a small cost beside its work.
 TABLE_BUDGET = 64 << 20
 
 _caches: list[Any] = []

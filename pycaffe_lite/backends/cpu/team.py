@@ -1,9 +1,9 @@
 """The one pool of threads that kernels run on.
 
 A small net starts a kernel every few tens of microseconds, which is about what it costs to wake a
-thread or pass the GIL. So jobs change hands in compiled code, and a worker keeps watch for a
-moment before it sleeps. The caller does any part that no worker has begun: a late, busy or
-forked-away worker costs time but never blocks. Results depend on the number of parts alone.
+thread or pass the GIL. So jobs change hands in compiled code, and a worker polls for a moment
+before it sleeps. The caller does any part that no worker has begun, so a worker that is late, or
+lost in a fork, costs time but never blocks. Results depend on the number of parts alone.
 """
 
 import os
@@ -28,25 +28,29 @@ from pycaffe_lite.backends.cpu.native import (
 from pycaffe_lite.backends.cpu.simd import LANES
 from pycaffe_lite.backends.threads import MAX_THREADS, get_num_threads
 
-# The board has a row for each thread, in a cache line of its own, whose first word is a state.
-# Row 0 belongs to the caller, and also describes the job.
+Part = tuple[int, int]
+"""Which part of a kernel's work one call does, and how many parts there are."""
+
+# Threads talk through a "board": an array with a row for each, in a cache line of its own. A row's
+# first word is its state. Row 0 belongs to the caller, and also describes the job.
 _IDLE, _POSTED, _TAKEN = 0, 1, 2
 _JOB, _ARGS, _PARTS = 1, 2, 3
 _ROW_WORDS = 16
-_WATCH_PAUSES, _PAUSES_PER_YIELD = 100_000, 100
+_POLL_PAUSES, _PAUSES_PER_YIELD = 100_000, 100
 _LEAST_ELEMENTS = 8192
 
 
 @inlined
-def share(total: int, part: int, parts: int) -> tuple[int, int]:
+def share(total: int, part: Part) -> tuple[int, int]:
     """The start and end of one part of range(total)."""
-    return total * part // parts, total * (part + 1) // parts
+    index, parts = part
+    return total * index // parts, total * (index + 1) // parts
 
 
 @inlined
-def vector_share(total: int, part: int, parts: int) -> tuple[int, int]:
+def vector_share(total: int, part: Part) -> tuple[int, int]:
     """`share`, cut only between whole vectors."""
-    start, end = share(-(-total // LANES), part, parts)
+    start, end = share(-(-total // LANES), part)
     return start * LANES, min(end * LANES, total)
 
 
@@ -69,9 +73,9 @@ def _wait(waited: int) -> int:
 
 
 @entry_point
-def _keep_watch(board: Array, part: int) -> None:
+def _poll(board: Array, part: int) -> None:
     waited = 0
-    while waited < _WATCH_PAUSES:
+    while waited < _POLL_PAUSES:
         waited = 0 if _take_part(board, part) else _wait(waited)
 
 
@@ -99,29 +103,29 @@ class _Team:
     def __init__(self) -> None:
         self.board = np.zeros((MAX_THREADS, _ROW_WORDS), np.int64)
         # Not Events: Ctrl-C can leave one of those locked for ever.
-        self._alarms: list[SimpleQueue[bool]] = []
-        self._hiring = threading.Lock()
+        self._wakeups: list[SimpleQueue[bool]] = []
+        self._starting = threading.Lock()
 
     def wake(self, parts: int) -> None:
-        if len(self._alarms) < parts - 1:
-            self._hire(parts)
-        for alarm in self._alarms[: parts - 1]:
-            if alarm.empty():
-                alarm.put(True)
+        if len(self._wakeups) < parts - 1:
+            self._start_workers(parts)
+        for wakeup in self._wakeups[: parts - 1]:
+            if wakeup.empty():
+                wakeup.put(True)
 
-    def _hire(self, parts: int) -> None:
-        with self._hiring:
-            _keep_watch(self.board, 0)  # Compiles here, so that no worker is caught at it by exit.
-            for part in range(len(self._alarms) + 1, parts):
-                self._alarms.append(alarm := SimpleQueue[bool]())
+    def _start_workers(self, parts: int) -> None:
+        with self._starting:
+            _poll(self.board, 0)  # Compile it here: Python must not exit while a worker compiles.
+            for part in range(len(self._wakeups) + 1, parts):
+                self._wakeups.append(wakeup := SimpleQueue[bool]())
                 name = f"pycaffe-lite-{part}"
-                threading.Thread(None, self._work, name, (part, alarm), daemon=True).start()
+                threading.Thread(None, self._work, name, (part, wakeup), daemon=True).start()
 
-    def _work(self, part: int, alarm: SimpleQueue[bool]) -> None:
-        while alarm.get():
-            _keep_watch(self.board, part)
-            while not alarm.empty():
-                alarm.get()
+    def _work(self, part: int, wakeup: SimpleQueue[bool]) -> None:
+        while wakeup.get():
+            _poll(self.board, part)
+            while not wakeup.empty():
+                wakeup.get()
 
 
 _TEAM = _Team()
@@ -142,7 +146,7 @@ def _launch(board: Array, parts: int, args: tuple[Any, ...]) -> None:
 
 
 def parallel(body: Callable[..., None]) -> Callable[..., None]:
-    """Turns `body(part, parts, *args)` into `kernel(parts, *args)`, which runs all the parts."""
+    """Turns `body(part, *args)` into `kernel(parts, *args)`, which runs all the parts."""
     # Numba cannot cache a closure over a compiled function, so `_body` is bound as a global.
     launcher = FunctionType(_launch.__code__, {**globals(), "_body": helper(body)})
     launcher.__qualname__ = f"launch{body.__name__}"

@@ -16,7 +16,7 @@ from pycaffe_lite.backends.cpu.simd import (
     store,
     zeros,
 )
-from pycaffe_lite.backends.cpu.team import parallel
+from pycaffe_lite.backends.cpu.team import Part, parallel
 from pycaffe_lite.backends.cpu.transposing import transpose
 
 # A tile of the result stays in registers, beside one row of b and one element of a.
@@ -93,30 +93,13 @@ def _pack(b: Array, rows: Array, columns: Array, packing: int, panel: Array, slo
 
 @parallel
 def contract(
-    part: int,
-    parts: int,
-    a: Array,
-    b: Array,
-    c: Array,
-    bias: Array,
-    add: bool,
-    panels: Array,
-    shares: Array,
-    starts: Array,
-    a_rows: Array,
-    a_depth: Array,
-    b_depth: Array,
-    b_columns: Array,
-    c_rows: Array,
-    slots: Array,
-    panel_depth: int,
-    pitch: int,
-    packing: int,
+    part: Part, a: Array, b: Array, c: Array, bias: Array, add: bool, panels: Array, plan: Any
 ) -> None:
-    rows = slice(shares[part, 0], shares[part, 1])
-    first_column, end_column = shares[part, 2], shares[part, 3]
-    first_k, end_k = shares[part, 4], shares[part, 5]
-    panel = panels[part * PANEL_SIZE :]
+    shares, tables, (slots, panel_depth, pitch, packing) = plan
+    starts, a_rows, a_depth, b_depth, b_columns, c_rows = tables
+    own, panel = shares[part[0]], panels[part[0] * PANEL_SIZE :]
+    rows, first_column, end_column = slice(own[0], own[1]), own[2], own[3]
+    first_k, end_k, c_start = own[4], own[5], own[6]
     for matrix in range(len(starts)):
         this_a, this_b = a[starts[matrix, 0] :], b[starts[matrix, 1] :]
         for k in range(first_k, end_k, panel_depth):
@@ -128,7 +111,7 @@ def contract(
                 columns = b_columns[column : column + width]
                 _pack(this_b, b_depth[depth], columns, packing, panel, these_slots)
 
-                this_c = c[shares[part, 6] + starts[matrix, 2] + column :]
+                this_c = c[c_start + starts[matrix, 2] + column :]
                 this_bias = bias[matrix * len(b_columns) + column :] if k == 0 else bias[:0]
                 left = (this_a, a_rows[rows], a_depth[depth])
                 result = (this_c, c_rows[rows], width, this_bias, add or k > first_k)

@@ -8,7 +8,7 @@ import numpy as np
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu.jit import inlined
 from pycaffe_lite.backends.cpu.simd import LANES, load, sqrt, store, where_greater, zeros
-from pycaffe_lite.backends.cpu.team import parallel, parts_for, vector_share
+from pycaffe_lite.backends.cpu.team import Part, parallel, parts_for, vector_share
 from pycaffe_lite.backends.cpu.workspace import flat
 from pycaffe_lite.backends.reference import Backend
 from pycaffe_lite.backends.update_step import FUSED_PENALTIES, RULE_NAMES, UpdateStep
@@ -24,9 +24,8 @@ class TunedUpdate(Backend):
     ) -> bool:
         if (settings := step.for_kernel()) is None:
             return False
-        _update(
-            parts_for(w.size), flat(w), flat(grad), flat(history[0]), flat(history[-1]), settings
-        )
+        arrays = map(flat, (w, grad, history[0], history[-1]))
+        _update(parts_for(w.size), *arrays, settings)
         return True
 
 
@@ -38,12 +37,12 @@ def _flushed(x: Any) -> Any:
 
 @parallel
 def _update(
-    part: int, parts: int, weights: Array, grads: Array, first: Array, second: Array, settings: Any
+    part: Part, weights: Array, grads: Array, first: Array, second: Array, settings: Any
 ) -> None:
     """`first` and `second` are the history."""
     rule, penalty, proximal, grad_scale, rate, decay, momentum, square_decay, delta = settings[:9]
     mean_correction, square_correction, sgd_rate = settings[9:]
-    start, end = vector_share(len(weights), part, parts)
+    start, end = vector_share(len(weights), part)
     for at in range(start, end, LANES):
         count = end - at
         w, h = load(weights, at, count), load(first, at, count)

@@ -46,14 +46,14 @@ def locate(name: StrPath, named_in: Path | None) -> Path:
 
 
 @contextmanager
-def reporting(action: str, path: StrPath) -> Iterator[None]:
+def reporting(action: str, path: StrPath, kind: type[FileError] = FileError) -> Iterator[None]:
     """Turns the operating system's errors into a FileError that names the path."""
     if "\0" in os.fspath(path):
         raise FileError(f"cannot {action} {os.fspath(path)!r}: a path holds no zero byte")
     try:
         yield
     except OSError as error:
-        raise FileError(f"cannot {action} {path}: {error.strerror or error}") from error
+        raise kind(f"cannot {action} {path}: {error.strerror or error}") from error
 
 
 def read_bytes(path: StrPath, limit: int = MAX_FILE_BYTES) -> bytes:

@@ -4,7 +4,6 @@ import os
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import TextIO
@@ -19,7 +18,6 @@ from pycaffe_lite.sparsity import measure_sparsity
 _SEVERITIES = "IWEF"
 
 
-@dataclass
 class _Settings:
     least_severity: int = 0
     copy: Path | None = None
@@ -130,13 +128,8 @@ def log_event(solver: Solver, event: events.Event) -> None:
             kind = "HDF5" if event.weights.suffix == ".h5" else "binary proto"
             log(f"Snapshotting to {kind} file {event.weights}")
             log(f"Snapshotting solver state to {kind} file {event.state}")
-        case events.MovedAside():
-            files = " and ".join(map(str, event.files))
-            log(f"Moved an earlier run's snapshot to {files}", severity="W")
-        case events.Diverted():
-            log(f"This snapshot gets another name: {event.reason}", severity="W")
-        case events.Unsaved():
-            log(f"{at} could not be saved: {event.reason}", severity="W")
+        case events.Warned():
+            log(event.message, severity="W")
         case events.FinalLoss():
             log(f"{at}, loss = {event.loss:g}")
         case events.Finished():

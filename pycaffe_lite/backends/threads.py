@@ -2,13 +2,12 @@
 
 import os
 from collections.abc import Iterator, Sequence, Set
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from fractions import Fraction
 from functools import cache
-from math import ceil
-from pathlib import Path
 
 from pycaffe_lite.errors import DeviceError
+from pycaffe_lite.limits import cpu_quotas
 
 MAX_THREADS = 1024
 
@@ -35,11 +34,11 @@ def own_cores() -> int:
 
 @contextmanager
 def sharing_cores(core_sets: Sequence[Set[int]]) -> Iterator[None]:
-    """Among processes that may run on those cores. This process's set is one of them."""
+    """Takes a fair share of the cores. `core_sets` has those of each rank on this machine."""
     global _share
     mine = usable_core_set()
     # A quota is for a whole container, and so for all the ranks in it.
-    limits = [fair_share(mine, core_sets), *(quota // len(core_sets) for quota in _quotas())]
+    limits = [fair_share(mine, core_sets), *(quota // len(core_sets) for quota in cpu_quotas())]
     previous, _share = _share, max(1, min(limits))
     try:
         yield
@@ -60,25 +59,4 @@ def usable_core_set() -> frozenset[int]:
 
 @cache
 def _usable_cores() -> int:
-    return min([len(usable_core_set()), *_quotas()])
-
-
-def _quotas() -> list[int]:
-    with suppress(OSError):
-        return cpu_quotas(Path("/proc/self/cgroup").read_text(), Path("/sys/fs/cgroup"))
-    return []
-
-
-def cpu_quotas(memberships: str, mount: Path) -> list[int]:
-    """The limits, in cores, of a process's control groups and their parents."""
-    quotas = []
-    for line in memberships.splitlines():
-        _, controllers, name = line.split(":", 2)
-        group = Path(name.lstrip("/"))
-        files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]  # v1, v2
-        for level in (group, *group.parents):
-            with suppress(OSError, ValueError):  # No such file, or the quota is "max".
-                text = " ".join((mount / controllers / level / file).read_text() for file in files)
-                quota, period = map(int, text.split())
-                quotas += [ceil(quota / period)] * (quota > 0)
-    return quotas
+    return min([len(usable_core_set()), *cpu_quotas()])

@@ -16,7 +16,7 @@ class Interrupted(SolverError):
 
 
 class Ranks:
-    """This one is a process on its own. Among several, all must make the same calls in order."""
+    """This base class is a lone process. Several ranks must all make the same calls, in order."""
 
     rank, count = 0, 1
     local_rank, local_count = 0, 1
@@ -50,7 +50,7 @@ class Ranks:
         return True
 
     def await_failure(self) -> None:
-        """After Interrupted: ends this rank quietly, as the other comes to give its error."""
+        """After Interrupted: waits for the rank that failed to report its error, and exits."""
 
 
 ALONE = Ranks()
@@ -59,12 +59,12 @@ _job = _feeding = ALONE
 
 
 def job() -> Ranks:
-    """Those that a solver made now will train with."""
+    """The ranks that a solver made now will train with."""
     return _job
 
 
 def feeding() -> Ranks:
-    """Those that a layer set up now shares its data with. Only a solver's training net has any."""
+    """The ranks among which a layer set up now divides its data. Only training nets do so."""
     return _feeding
 
 

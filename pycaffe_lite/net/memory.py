@@ -21,16 +21,23 @@ def weights(nodes: Sequence[Node]) -> Iterator[Use]:
 
 
 def passes(nodes: Sequence[Node], *, backward: bool) -> Iterator[Use]:
-    """On a GPU there are none: its own allocator refuses at once."""
+    """The buffers that the passes use. None on a GPU, whose allocator refuses at once."""
     for node in () if backends.current().on_device else nodes:
         layer = node.layer
-        # Not its hidden bottoms, which a fused step may never use.
+        # An in-place layer's hidden copy of its bottom is left out: a fused step may not make it.
         bottom = [node.top[i] if i in node.hidden else x for i, x in enumerate(node.bottom)]
         yield from ((layer, blob.values) for blob in (*bottom, *node.top, *layer.blobs))
         if backward and node.needs_backward:
             reached = [x for x, on in zip(bottom, node.propagate_down, strict=True) if on]
             reached += [blob for blob in layer.blobs if blob.needs_grad]
             yield from ((layer, blob.grads) for blob in reached)
+
+
+def require_for_training(nets: Sequence[Sequence[Node]], updates: Iterable[Use]) -> None:
+    """`nets` has the training net's nodes, and then each test net's."""
+    if not backends.current().on_device:
+        uses = [use for nodes in nets for use in passes(nodes, backward=nodes is nets[0])]
+        require("training", [*uses, *updates])
 
 
 def require(what: str, uses: Iterable[Use]) -> None:

@@ -2,18 +2,17 @@
 
 import filecmp
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
 
-from pycaffe_lite.files import move, reporting
+from pycaffe_lite.files import FileKeptError, move, reporting
 
 
 class EarlierRuns:
-    def __init__(self) -> None:
-        self.moved: list[Path] = []
-        """Where files have gone, until the caller empties this."""
+    def __init__(self, may_overwrite: Callable[[], bool]) -> None:
+        self._may_overwrite = may_overwrite
         self._own: set[tuple[int, ...]] = set()
         self._folders: dict[str, Path] = {}
 
@@ -25,14 +24,16 @@ class EarlierRuns:
         """After going back to a state, what was written since is another run's."""
         self._own, self._folders = set(), {}
 
-    def make_room(self, drafts: Mapping[Path, Path], prefix: str) -> None:
-        """Moves a pair into a new folder, unless the drafts for its names would lose nothing.
+    def make_room(
+        self, prefix: str, warn: Callable[[str], None], drafts: Mapping[Path, Path]
+    ) -> None:
+        """Moves aside the files that the `drafts` would replace, unless nothing would be lost.
 
-        The files keep their names, by which the state finds its weights.
+        They go to a new folder and keep their names, by which the state finds its weights.
         """
         present = [file for file in drafts if file.is_file()]
-        with reporting("move aside the earlier snapshots at", prefix):
-            if all(
+        with reporting("move aside the earlier snapshots at", prefix, FileKeptError):
+            if self._may_overwrite() or all(
                 _identity(file) in self._own or filecmp.cmp(file, drafts[file], shallow=False)
                 for file in present
             ):
@@ -46,7 +47,8 @@ class EarlierRuns:
                     move(source := Path(os.path.realpath(file)), folder / file.name)
                     undoing.callback(move, folder / file.name, source)
                 undoing.pop_all()
-        self.moved += [folder / file.name for file in present]
+        moved = " and ".join(sorted(str(folder / file.name) for file in present))
+        warn(f"Moved an earlier run's snapshot to {moved}")
 
 
 def _identity(file: Path) -> tuple[int, ...]:

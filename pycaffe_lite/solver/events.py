@@ -8,7 +8,7 @@ from pycaffe_lite.net.evaluation import Output
 
 @dataclass(frozen=True)
 class Event:
-    """Among several ranks, all hear of each, but for the tests that rank 0 runs."""
+    """Among several ranks, all get each event, except that only rank 0 gets those of tests."""
 
     iteration: int
 
@@ -69,25 +69,10 @@ class Snapshotted(Event):
 
 
 @dataclass(frozen=True)
-class MovedAside(Event):
-    """Another run's snapshot had the name of this one."""
+class Warned(Event):
+    """A snapshot has displaced another run's, has had to take another name, or has failed."""
 
-    files: list[Path]
-    """Where it is now."""
-
-
-@dataclass(frozen=True)
-class Diverted(Event):
-    """A file with the snapshot's name could not be replaced, so the snapshot got another."""
-
-    reason: str
-
-
-@dataclass(frozen=True)
-class Unsaved(Event):
-    """Training has failed, and so has the snapshot of its last good iteration."""
-
-    reason: str
+    message: str
 
 
 @dataclass(frozen=True)

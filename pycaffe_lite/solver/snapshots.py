@@ -3,10 +3,12 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +27,7 @@ from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.binary import decode_array, read_message
 from pycaffe_lite.solver.agreement import check_same_state
 from pycaffe_lite.solver.earlier import EarlierRuns
-from pycaffe_lite.solver.events import Diverted, Event, MovedAside, Snapshotted
+from pycaffe_lite.solver.events import Event, Snapshotted, Warned
 from pycaffe_lite.solver.pairs import load_partner, write_pair
 from pycaffe_lite.solver.progress import restore_progress, save_progress
 from pycaffe_lite.solver.rates import Schedule
@@ -58,19 +60,29 @@ class Snapshots:
     prefix: str
     nets: Sequence[Net]
     """The training net, then the test nets."""
-    schedule: Schedule
     updater: Updater
     ranks: Ranks
     """All of them save and restore. Rank 0 alone writes."""
-    earlier: EarlierRuns = field(default_factory=EarlierRuns)
+    emit: Callable[[Event], None]
+    earlier: EarlierRuns
+    last_saved: int = 0
+    is_requested: bool = False
+    is_checked: bool = False
 
-    def check_spares(self, inputs: Iterable[Path], after: int) -> None:
-        """No snapshot that falls due `after` that iteration may replace the starting weights."""
+    @property
+    def are_wanted(self) -> bool:
+        return bool(self.settings.snapshot > 0 or self.settings.snapshot_after_train)
+
+    def check(self, inputs: Iterable[Path], after: int) -> None:
+        """The folder must be writable, and no snapshot after that iteration replace an input."""
         p = self.settings
         for iteration, path in _numbered(map(Path.resolve, inputs)):
             if self._falls_due(iteration, after, p.max_iter, final=p.snapshot_after_train):
                 with locating("snapshot_prefix"):
                     refuse_overwriting(self._names(iteration)[0], [path])
+        if self.ranks.rank == 0:
+            check_writable(self.prefix)
+        self.is_checked = True
 
     def check_unprotected(self, after: int, last: int, *, final: bool) -> None:
         """Refuses now the write-protected files that snapshots up to `last` would meet."""
@@ -85,21 +97,26 @@ class Snapshots:
         for name in self._names(iteration) if self.ranks.rank == 0 else ():
             refuse_protected(name)
 
-    def save(self, iteration: int, *, overwrite: bool) -> tuple[list[Event], Snapshotted]:
-        """Returns what happened on the way, and where the files are."""
-        steps = self.schedule.steps_taken(iteration - 1)  # Only real Caffe reads them.
+    def save(self, iteration: int) -> tuple[Path, Path]:
+        """Returns the paths of the weights and of the state."""
+        self.last_saved = iteration  # Even if it fails, so that a rescue does not try it again.
+        steps = Schedule(self.settings).steps_taken(iteration - 1)  # Only real Caffe reads them.
         state = pb.SolverState(iter=iteration, current_step=steps)
         save_progress(state, self.nets, self.ranks)
-        outcome: tuple[list[Event], Snapshotted] | CaffeError | None
+        outcome: Any
         try:
-            outcome = None if self.ranks.rank else self._write(state, overwrite)
+            outcome = None if self.ranks.rank else self._write(state)
         except CaffeError as error:
             outcome = error
         # No rank goes on before the files exist, and all learn if they do not.
         if isinstance(outcome := self.ranks.broadcast(outcome), CaffeError):
             raise outcome
-        assert outcome is not None
-        return outcome
+        warnings, files = outcome
+        self.is_requested = False  # Only now, since a signal to the job may reach this rank late.
+        for message in warnings:
+            self.emit(Warned(iteration, message))
+        self.emit(saved := Snapshotted(iteration, *files))
+        return saved.weights, saved.state
 
     def restore(self, path: StrPath) -> pb.SolverState:
         if hdf5.is_hdf5(path):
@@ -115,9 +132,11 @@ class Snapshots:
                 self.updater.restore(state, history)
             restore_progress(state, self.nets, self.ranks.rank)
         self.earlier.begin_anew()
+        self.last_saved = state.iter
         return state
 
-    def _write(self, state: pb.SolverState, overwrite: bool) -> tuple[list[Event], Snapshotted]:
+    def _write(self, state: pb.SolverState) -> tuple[list[str], list[Path]]:
+        """Returns any warnings, and the two files."""
         check_writable(self.prefix)
         for parameter in self.updater.parameters:
             if not np.isfinite(parameter.blob.values.read_on_host()).all():
@@ -126,28 +145,20 @@ class Snapshots:
                     "so no snapshot was written"
                 )
         self.updater.save(state)
-
-        def make_room(drafts: dict[Path, Path]) -> None:
-            if not overwrite:
-                self.earlier.make_room(drafts, self.prefix)
-
-        names, diffs = self._names(state.iter), self.settings.snapshot_diff
-        news: list[Event] = []
+        names, diffs, warnings = self._names(state.iter), self.settings.snapshot_diff, list[str]()
+        make_room = partial(self.earlier.make_room, self.prefix, warnings.append)
         try:
             write_pair(self.nets[0], state, *names, diffs=diffs, make_room=make_room)
         except FileKeptError as error:  # No reason to lose the run.
             spares = (self._names(state.iter, f"_spare_{number}") for number in count(1))
             names = next(pair for pair in spares if not any(map(os.path.lexists, pair)))
             write_pair(self.nets[0], state, *names, diffs=diffs, make_room=make_room)
-            news.append(Diverted(state.iter, str(error)))
-        if self.earlier.moved:
-            news.append(MovedAside(state.iter, sorted(self.earlier.moved)))
-            self.earlier.moved.clear()
+            warnings.append(f"This snapshot gets another name: {error}")
         self.earlier.claim(files := list(map(Path, names)))
-        return news, Snapshotted(state.iter, *files)
+        return warnings, files
 
     def _names(self, iteration: int, infix: str = "") -> tuple[str, str]:
-        """Of the weights and the state."""
+        """The names of the weights file and of the state file."""
         stem = f"{self.prefix}{infix}_iter_{iteration}"
         end = ".h5" * (pb.enum_name(self.settings, "snapshot_format") == "HDF5")
         return f"{stem}.caffemodel{end}", f"{stem}.solverstate{end}"
@@ -179,7 +190,7 @@ class Snapshots:
 
 
 def _numbered(files: Iterable[Path]) -> Iterator[tuple[int, Path]]:
-    """Those that are named as snapshots are, with their iterations."""
+    """The files that have the names of snapshots, each with its iteration."""
     for file in files:
         if named := re.search(r"_iter_([0-9]+)\.(caffemodel|solverstate)", file.name):
             yield int(named[1]), file

@@ -8,21 +8,22 @@ from pathlib import Path
 from time import perf_counter
 
 from pycaffe_lite.core.random import STREAM, set_random_seed
-from pycaffe_lite.core.ranks import Interrupted, job
-from pycaffe_lite.errors import CaffeError, SolverError, locating
+from pycaffe_lite.core.ranks import job
+from pycaffe_lite.errors import locating
 from pycaffe_lite.files import AnyPath, locate
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.evaluation import Evaluation, read_outputs
+from pycaffe_lite.net.memory import require_for_training
 from pycaffe_lite.net.weights import LoadReport
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.solver import events
 from pycaffe_lite.solver.agreement import check_same_settings, have_same_batch
 from pycaffe_lite.solver.checkpoint import Checkpoint
-from pycaffe_lite.solver.divergence import Diverged, bad_loss
+from pycaffe_lite.solver.earlier import EarlierRuns
 from pycaffe_lite.solver.exchange import Exchange
-from pycaffe_lite.solver.memory import require_for_training
 from pycaffe_lite.solver.nets import build_nets
 from pycaffe_lite.solver.rates import Schedule
+from pycaffe_lite.solver.rescue import Rescue, bad_loss
 from pycaffe_lite.solver.settings import check_edits, check_settings, weights_files
 from pycaffe_lite.solver.snapshots import Snapshots, check_writable, snapshot_prefix
 from pycaffe_lite.solver.update import Updater
@@ -35,13 +36,13 @@ class Solver:
     """
 
     reporters: tuple[Callable[["Solver", events.Event], None], ...] = ()
-    """Listeners that are also given the solver. Set on the class, they hear all of rank 0's."""
+    """Listeners on rank 0 that also get the solver. Set on the class, they hear every solver."""
     overwrite = False
     """Whether a snapshot replaces another run's of the same name, without moving that aside."""
 
     def __init__(self, param: pb.SolverParameter, defined_in: Path | None = None) -> None:
         self.param, self._defined_in, self._ranks = param, defined_in, job()
-        """A script may edit it. Training reads `_settings`, which takes only checked edits."""
+        # A script may edit `param`. Training reads this copy, which takes only checked edits.
         self._settings, self._checked_param = pb.copy_of(param), param.SerializePartialToString()
         with locating(defined_in):
             check_settings(param)
@@ -65,18 +66,18 @@ class Solver:
         self._on_start: list[Callable[[], object]] = []
         self._on_gradients_ready: list[Callable[[], object]] = []
         self._updater = Updater(self._settings, self.net.parameters)
-        with locating(defined_in):
-            require_for_training(self.net, self.test_nets, self._updater.history)
         prefix, nets = snapshot_prefix(param, defined_in), [self.net, *self.test_nets]
+        with locating(defined_in):
+            require_for_training([net.nodes for net in nets], self._updater.buffers())
+        earlier = EarlierRuns(lambda: self.overwrite)
         self._snapshots = Snapshots(
-            self._settings, prefix, nets, self._schedule, self._updater, self._ranks
+            self._settings, prefix, nets, self._updater, self._ranks, self._emit, earlier
         )
         self._checkpoint = Checkpoint(self.net, self.test_nets)
+        self._rescue = Rescue(self._checkpoint, self._snapshots, self._ranks)
         self._losses: deque[float] = deque()
         self._last_display = (0, perf_counter())
-        self._last_saved, self._longest_iteration = 0, 0.0
-        self._stop_requested = self._snapshot_requested = self._is_updating = False
-        self._snapshots_checked = self._batch_checked = self._has_begun = False
+        self._stop_requested = self._batch_checked = self._has_begun = False
 
     @property
     def lr(self) -> float:
@@ -91,9 +92,7 @@ class Solver:
 
     def apply_update(self) -> None:
         """Makes one update from the gradients that the parameters now hold."""
-        for parameter, history in zip(self.net.parameters, self._updater.history, strict=False):
-            if parameter.blob.shape != history.shape:
-                raise SolverError(f"{parameter.owner}: its {history.shape} blob was reshaped")
+        self._updater.check_shapes()
         self._begin()
         self._take_edits()
         self._exchange.average()
@@ -116,15 +115,15 @@ class Solver:
         if resume_file is not None:
             self.restore(resume_file)
         self._take_settings()
-        if p.snapshot or p.snapshot_after_train:
-            self._check_snapshots()
+        if self._snapshots.are_wanted:
+            self._snapshots.check(self.loaded, self.iter)
             self._snapshots.check_unprotected(self.iter, p.max_iter, final=p.snapshot_after_train)
         self._emit(events.Started(self.iter))
         start = self.iter
         self._run(None)
         just_saved = self._due(p.snapshot) and self.iter > start
         if p.snapshot_after_train and not just_saved:
-            self._save()
+            self._snapshots.save(self.iter)
         if self._due(p.display) and not self._stopping():
             loss = self._exchange.mean(self.net.run_forward())
             self._emit(events.FinalLoss(self.iter, self._smoothed(loss)))
@@ -150,16 +149,16 @@ class Solver:
         """Writes the weights and the state, and returns their paths."""
         self._take_edits()
         self._snapshots.refuse_protected(self.iter)
-        return self._save()
+        return self._snapshots.save(self.iter)
 
     def restore(self, state_file: AnyPath) -> None:
         self._take_settings()
         state = self._snapshots.restore(fsdecode(state_file))
-        self.iter = self._last_saved = state.iter
+        self.iter = state.iter
         self._has_begun, self._checkpoint.is_held = True, False
         self._exchange.watch_weights()
         before, now = 1 + len(state.other_ranks), self._ranks.count
-        if before != now and state.HasField("type"):  # Caffe's states do not tell.
+        if before != now and state.HasField("type"):  # Caffe's states record no ranks.
             self._emit(events.Regrouped(self.iter, before, now))
 
     def request_stop(self) -> None:
@@ -171,13 +170,7 @@ class Solver:
 
     def request_snapshot(self) -> None:
         """Takes a snapshot after this iteration. One rank's request is enough."""
-        self._snapshot_requested = True
-
-    def _check_snapshots(self) -> None:
-        self._snapshots.check_spares(self.loaded, after=self.iter)
-        if self._ranks.rank == 0:
-            check_writable(self._snapshots.prefix)
-        self._snapshots_checked = True
+        self._snapshots.is_requested = True
 
     def _take_settings(self) -> None:
         """Checks any edits to `param`, and puts them into effect."""
@@ -190,7 +183,7 @@ class Solver:
                 check_writable(prefix)
             self._snapshots.prefix = prefix
         if any(name.startswith("snapshot") for name in edited):
-            self._snapshots_checked = False
+            self._snapshots.is_checked = False
         for net in self.test_nets if "debug_info" in edited else ():
             net.debug_info = self.param.debug_info
         self._losses = deque(self._losses, maxlen=self.param.average_loss)
@@ -198,7 +191,7 @@ class Solver:
         self._checked_param = given
 
     def _take_edits(self) -> None:
-        """To the settings and the weights. All the ranks must come here together."""
+        """Takes in a script's edits to settings and weights. All ranks must call it together."""
         self._take_settings()
         self._exchange.share_edits()
 
@@ -210,23 +203,8 @@ class Solver:
 
     def _run(self, end: int | None) -> None:
         """Trains up to that iteration or, without one, to `max_iter`, which may yet be edited."""
-        with self.net.one_thread:
-            self._run_or_rescue(end)
-
-    def _run_or_rescue(self, end: int | None) -> None:
-        self._checkpoint.is_held = self._is_updating = False
-        try:
+        with self.net.one_thread, self._rescue.guarding(lambda: self.iter):
             self._loop(end)
-        except Interrupted as interruption:
-            self._rescue(interruption)
-            self._ranks.await_failure()
-            raise
-        except (Exception, SystemExit) as error:
-            is_lost = self._is_updating or isinstance(error, Diverged)
-            # The other ranks notice only once they have finished their passes.
-            if not is_lost and self._ranks.interrupt(2 * self._longest_iteration):
-                self._rescue(error)
-            raise
 
     def _loop(self, end: int | None) -> None:
         p = self._settings
@@ -237,8 +215,8 @@ class Solver:
         if end is not None:
             self._snapshots.check_unprotected(self.iter, end, final=False)
         while self.iter < (p.max_iter if end is None else end) and not self._stopping():
-            if not self._snapshots_checked and p.snapshot:
-                self._check_snapshots()
+            if not self._snapshots.is_checked and p.snapshot:
+                self._snapshots.check(self.loaded, self.iter)
             testing = self._due(p.test_interval) and bool(self.iter or p.test_initialization)
             self._checkpoint.take(testing=testing)
             if testing:
@@ -248,28 +226,8 @@ class Solver:
                     break
             self._iterate()
             self._take_edits()
-            if self._due(p.snapshot) or self._ranks.any(self._snapshot_requested):
-                self._save()
-
-    def _rescue(self, error: BaseException) -> None:
-        """Goes back to the end of the last good iteration, and saves that if it is not saved."""
-        p = self._settings
-        try:
-            if self._checkpoint.is_held:
-                self._checkpoint.undo()
-            wanted = p.snapshot > 0 or p.snapshot_after_train
-            if self._ranks.any(wanted and self.iter != self._last_saved):
-                error.add_note(f"The run up to iteration {self.iter} is in {self._save()[1]}")
-        except CaffeError as failure:  # The first error is the one to raise.
-            self._emit(events.Unsaved(self.iter, str(failure)))
-
-    def _save(self) -> tuple[Path, Path]:
-        self._last_saved = self.iter  # If this fails, a rescue would fail in the same way.
-        news, saved = self._snapshots.save(self.iter, overwrite=self.overwrite)
-        self._snapshot_requested = False  # Only now: a job's signal may reach this rank late.
-        for event in (*news, saved):
-            self._emit(event)
-        return saved.weights, saved.state
+            if self._due(p.snapshot) or self._ranks.any(self._snapshots.is_requested):
+                self._snapshots.save(self.iter)
 
     def _stopping(self) -> bool:
         return self._ranks.any(self._stop_requested)
@@ -306,16 +264,16 @@ class Solver:
             )
         self._take_edits()  # After this, every rank knows that all the others will update too.
         self._update(passes)
-        self._longest_iteration = max(self._longest_iteration, perf_counter() - start)
+        self._rescue.longest_iteration = max(self._rescue.longest_iteration, perf_counter() - start)
         self._emit(events.Stepped(self.iter, loss))
 
     def _update(self, passes: int) -> None:
         rate = self._schedule.rate(self.iter)
-        self._is_updating, self._checkpoint.is_held = True, False
+        self._rescue.is_updating, self._checkpoint.is_held = True, False
         self._updater.apply(rate, self.iter, passes)
         self._exchange.watch_weights()
         self.iter += 1
-        self._is_updating = False
+        self._rescue.is_updating = False
 
     def _load(self, weights: Path) -> None:
         self.loaded[weights] = report = self.net.copy_from(weights)

@@ -1,6 +1,6 @@
 """From gradients to new weights: clip, normalise, regularise, apply the rule, shrink."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import sqrt
 
 import numpy as np
@@ -12,6 +12,7 @@ from pycaffe_lite.backends.update_step import UpdateStep
 from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.core.ranks import job
 from pycaffe_lite.errors import SolverError, not_one_of
+from pycaffe_lite.net.memory import Use
 from pycaffe_lite.net.parameters import Parameter
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.binary import encode_array
@@ -85,6 +86,17 @@ class Updater:
         self._frozen = FrozenZeros(parameters, self._slots)
         self._summed_rate = 0.0
         """SGD's velocity if the gradient had always been 1: the rates, summed with momentum."""
+
+    def buffers(self) -> Iterator[Use]:
+        """Each parameter's gradient and history, with its layer."""
+        for parameter, slots in zip(self.parameters, self._slots, strict=True):
+            for buffer in (parameter.blob.grads, *(slot.values for slot in slots)):
+                yield parameter.owner, buffer
+
+    def check_shapes(self) -> None:
+        for parameter, history in zip(self.parameters, self.history, strict=False):
+            if parameter.blob.shape != history.shape:
+                raise SolverError(f"{parameter.owner}: its {history.shape} blob was reshaped")
 
     def apply(self, rate: float, iteration: int, passes: int) -> None:
         """The gradients are the sum of that many passes."""

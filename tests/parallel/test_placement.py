@@ -59,7 +59,7 @@ def test_a_plain_run_does_not_import_mpi4py():
 def test_ranks_divide_the_cores_that_they_have_in_common(core_sets, quotas, expected, monkeypatch):
     usual = threads.get_num_threads()
     monkeypatch.setattr(threads, "usable_core_set", lambda: set(core_sets[0]))
-    monkeypatch.setattr(threads, "_quotas", lambda: quotas)
+    monkeypatch.setattr(threads, "cpu_quotas", lambda: quotas)
     with threads.sharing_cores(list(map(set, core_sets))):
         assert threads.get_num_threads() == expected
         with monkeypatch.context() as patch:

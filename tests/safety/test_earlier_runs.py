@@ -1,5 +1,6 @@
 """Snapshots whose names are taken: by another run, a protected file, or one that is open."""
 
+import errno
 import time
 from pathlib import Path
 
@@ -105,8 +106,8 @@ def assert_saved_under_another_name(solver, reason):
     before = files_in("run")
     solver.listeners.append((heard := []).append)
     solver.solve()
-    (diverted,) = (event for event in heard if isinstance(event, events.Diverted))
-    assert reason in diverted.reason
+    (warned,) = (event for event in heard if isinstance(event, events.Warned))
+    assert reason in warned.message
     assert (files_in("run").items() >= before.items(), folders()) == (True, [])
     (resumed := solver_on("dummy")).restore("run/a_spare_1_iter_2.solverstate")
     assert all(map((lambda a, b: (a == b).all()), weights_of(resumed.net), weights_of(solver.net)))
@@ -128,3 +129,18 @@ def test_nor_does_a_file_that_another_program_has_open_on_windows(kind, monkeypa
     monkeypatch.setattr(time, "sleep", lambda seconds: None)
     with Path(f"run/a_iter_2.{kind}").open("rb"):
         assert_saved_under_another_name(solver, f"{kind}: another program has it open")
+
+
+def test_nor_does_an_earlier_pair_that_cannot_be_moved(monkeypatch):
+    """As when it is a link to another disk."""
+    solver_on("dummy", settings="max_iter: 2").solve()
+    replace = Path.replace
+
+    def within_one_folder(source, target):
+        if source.resolve().parent != target.resolve().parent:
+            raise OSError(errno.EXDEV, "another device")
+        replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", within_one_folder)
+    solver = solver_on("dummy", settings="max_iter: 2", seed=2)
+    assert_saved_under_another_name(solver, "another device")

@@ -154,7 +154,7 @@ def test_the_first_error_is_raised_though_the_snapshot_fails_too():
     solver.listeners.append((heard := []).append)
     with pytest.raises(caffe.CaffeError, match="label 99"):
         solver.step(99)
-    assert "cannot write snapshots in run" in heard[-1].reason
+    assert "cannot write snapshots in run" in heard[-1].message
 
 
 def test_a_stream_goes_back_to_a_mark_whatever_was_drawn():

@@ -66,9 +66,9 @@ def test_the_tightest_limit_counts(files, left, name, system):
     write("proc/self/status", "VmSize:\t   30720 kB\nRssAnon:\t   10240 kB\n")
     for path, text in files.items():
         write(path, text)
-    room = limits.memory_room()
-    assert room.left == left * MIB
-    assert name in room.name
+    limits.require_memory(left * MIB, "it", caffe.CaffeError)
+    with pytest.raises(caffe.CaffeError, match=f"but {left} MiB is left of .*{name}"):
+        limits.require_memory(left * MIB + 1, "it", caffe.CaffeError)
 
 
 def test_weights_that_fit_one_by_one_but_not_together(system, takes_little):

@@ -13,7 +13,7 @@ from pycaffe_lite.backends.reference.pooling import LOWEST
 from pycaffe_lite.backends.window import Window
 
 Axis = tuple[int, ...]
-"""The input size, output size, kernel, stride and pad along one axis."""
+"""The input size, output size, kernel, stride, pad and dilation along one axis."""
 Geometry = tuple[int, int, Axis, Axis]
 """The images, the channels, and the axes down and across."""
 
@@ -43,16 +43,14 @@ class TunedPooling(Backend):
 
 
 def _geometry(x: Array, y: Array, window: Window) -> Geometry:
-    down, across = zip(
-        x.shape[2:], y.shape[2:], window.kernel, window.stride, window.pad, strict=True
-    )
+    down, across = zip(x.shape[2:], y.shape[2:], *window, strict=True)
     return len(x), x.shape[1], down, across
 
 
 @inlined
 def _span(axis: Axis, index: int) -> tuple[int, int, int]:
     """A window's start and end inside the input, and its length for averaging."""
-    size, _, kernel, stride, pad = axis
+    size, _, kernel, stride, pad, _ = axis
     start = index * stride - pad
     end = min(start + kernel, size + pad)
     return max(start, 0), min(end, size), end - start

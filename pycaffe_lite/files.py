@@ -21,6 +21,7 @@ AnyPath = StrPath | bytes
 # Protobuf's own limit on a message.
 MAX_FILE_BYTES = 2**31 - 1
 _PIECE_BYTES = 2**20
+_SECONDS_OF_SILENCE = 60
 _CLAIM_SUFFIX = ".partial.lock"
 _WAITS_FOR_A_READER = (0.01, 0.05, 0.1, 0.2, 0.4, 0.8)
 """In seconds. Virus scanners and indexers let go of a file soon."""
@@ -74,6 +75,17 @@ def as_bytes(text: str) -> bytes:
     """The reverse of `as_text`."""
     text = re.sub("\ufffd([89a-f][0-9a-f])", lambda byte: chr(0xDC00 + int(byte[1], 16)), text)
     return text.encode(errors="surrogateescape")
+
+
+def download(url: str, limit: int = MAX_FILE_BYTES) -> bytes:
+    from http.client import HTTPException  # These two are slow to import.
+    from urllib.request import urlopen
+
+    try:
+        with urlopen(url, timeout=_SECONDS_OF_SILENCE) as response:
+            return read_stream(response, limit, url)
+    except (OSError, ValueError, HTTPException) as error:
+        raise FileError(f"cannot read {url}: {error}") from None
 
 
 def read_stream(stream: BufferedIOBase, limit: int, origin: StrPath) -> bytes:
@@ -133,7 +145,7 @@ def move(source: Path, target: Path) -> None:
 
 @contextmanager
 def _new_draft(folder: Path) -> Iterator[Path]:
-    """A locked file beside the draft shows that its writer is alive, since locks die with it."""
+    """Beside a draft lies its claim: an empty file that is locked while the writer lives."""
     claim = folder / f".{secrets.token_hex(8)}{_CLAIM_SUFFIX}"
     try:
         with claim.open("xb") as held:
@@ -161,7 +173,7 @@ def _remove_draft(claim: Path) -> None:
 
 
 def _remove_claim(claim: Path) -> None:
-    """A draft that could not be removed keeps its claim, by which a later write finds it."""
+    """If the draft could not be removed, its claim stays, so that a later write tries again."""
     with suppress(OSError):
         if not claim.with_suffix("").exists():
             claim.unlink()

@@ -1,4 +1,4 @@
-"""Comparing a GPU's kernels with the reference ones, on small and awkward shapes."""
+"""Comparing tuned kernels with the reference ones, on small and awkward shapes."""
 
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
@@ -38,7 +38,7 @@ def error_of(ops: Backend, call: Call) -> float:
 
 
 class _Expected(Backend):
-    """With plain forms of what only a GPU's kernels do."""
+    """The reference kernels, plus plain forms of a fused update and of a GPU's dropout."""
 
     def fused_update(
         self, step: UpdateStep, w: Array, grad: Array, history: Sequence[Array]
@@ -63,9 +63,11 @@ def _outcome(ops: Backend, call: Call) -> tuple[list[Array], bool]:
             return ScaledOutput(*map(copied, value))
         if not isinstance(value, np.ndarray):
             return deepcopy(value)
-        guarded = ops.xp.asarray(np.pad(value.ravel(), _MARGIN, constant_values=_GUARD))
+        guarded = ops.xp.asarray(np.pad(value.ravel("K"), _MARGIN, constant_values=_GUARD))
         memories.setdefault(id(value), guarded)
-        return memories[id(value)][_MARGIN:-_MARGIN].reshape(value.shape)
+        axes = sorted(range(value.ndim), key=lambda axis: -value.strides[axis])  # As in memory.
+        inside = memories[id(value)][_MARGIN:-_MARGIN].reshape(value.transpose(axes).shape)
+        return inside.transpose(np.argsort(axes).tolist())
 
     options = {name: copied(value) for name, value in call.options.items()}
     returned = getattr(ops, call.kernel)(*map(copied, call.args), **options)

@@ -7,21 +7,19 @@ from typing import BinaryIO
 import numpy as np
 
 from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.compat import resampling
 from pycaffe_lite.data.images import decode_image
-from pycaffe_lite.errors import ArrayError, FileError, locating
-from pycaffe_lite.files import MAX_FILE_BYTES, AnyPath, read_bytes, read_stream
+from pycaffe_lite.errors import ArrayError, locating
+from pycaffe_lite.files import AnyPath, download, read_bytes
 
 _LUMINANCE = np.array([0.2125, 0.7154, 0.0721])  # scikit-image's weights.
 _URL_STARTS = ("http://", "https://", "ftp://", "file://")
-_SECONDS_OF_SILENCE = 60
 
 
 def load_image(filename: AnyPath | BinaryIO, color: bool = True) -> Array:
     """From a path, a URL or an open file: values from 0 to 1, in three channels or in one."""
     if isinstance(filename, str | bytes | os.PathLike):
-        name = os.fsdecode(filename)
-        content = _download(name) if name.startswith(_URL_STARTS) else _read_file(name)
+        name = os.path.expanduser(os.fsdecode(filename))  # noqa: PTH111 (`Path` would mangle a URL)
+        content = download(name) if name.startswith(_URL_STARTS) else read_bytes(name)
     else:
         name, content = str(getattr(filename, "name", "the open file")), filename.read()
     with locating(name):
@@ -37,21 +35,6 @@ def load_image(filename: AnyPath | BinaryIO, color: bool = True) -> Array:
     return np.ascontiguousarray(image, np.float32)
 
 
-def _read_file(name: str) -> bytes:
-    return read_bytes(os.path.expanduser(name))  # noqa: PTH111 (`Path` raises for an unknown user)
-
-
-def _download(url: str) -> bytes:
-    from http.client import HTTPException
-    from urllib.request import urlopen
-
-    try:
-        with urlopen(url, timeout=_SECONDS_OF_SILENCE) as response:
-            return read_stream(response, MAX_FILE_BYTES, url)
-    except (OSError, ValueError, HTTPException) as error:
-        raise FileError(f"cannot read {url}: {error}") from None
-
-
 def resize_image(im: Array, new_dims: Sequence[float], interp_order: int | None = 1) -> Array:
     """An (H, W, K) image to (height, width), with a spline of order 0 (nearest) to 5.
 
@@ -63,9 +46,29 @@ def resize_image(im: Array, new_dims: Sequence[float], interp_order: int | None 
         raise ArrayError(f"cannot resize shape {im.shape} to {new_dims}: give (H, W, K) and (H, W)")
     if (order := 1 if interp_order is None else interp_order) not in range(6):
         raise ArrayError(f"interp_order must be 0 to 5, not {interp_order}")
-    resample = resampling.resize if im.shape[-1] in (1, 3) else resampling.zoom
+    resample = _resize_as_skimage if im.shape[-1] in (1, 3) else _zoom
     im = im.astype(np.float32) if im.dtype == np.float16 else im  # SciPy has no such type.
     return np.ascontiguousarray(resample(im, [*size, *im.shape[len(size) :]], order), np.float32)
+
+
+def _resize_as_skimage(image: Array, shape: Sequence[float], order: int) -> Array:
+    """The outer edges of the two images coincide, and shrinking is antialiased."""
+    from scipy import ndimage
+
+    steps = np.divide(image.shape, shape)
+    blurred = ndimage.gaussian_filter(image.astype(float), (steps - 1).clip(0) / 2, mode="mirror")
+    return _zoom(blurred, shape, order, grid_mode=True).clip(image.min(), image.max())
+
+
+def _zoom(image: Array, shape: Sequence[float], order: int, grid_mode: bool = False) -> Array:
+    """As SciPy's: by default the centres of the corner pixels coincide."""
+    from scipy import ndimage
+
+    if image.ndim == 3 and image.shape[2] == shape[2]:  # A channel at a time is much faster.
+        planes = np.moveaxis(image, 2, 0)
+        return np.dstack([_zoom(plane, shape[:2], order, grid_mode) for plane in planes])
+    factors = np.divide(shape, image.shape)
+    return ndimage.zoom(image, factors, order=order, mode="mirror", grid_mode=grid_mode)
 
 
 def oversample(images: Sequence[Array], crop_dims: Sequence[int]) -> Array:

@@ -25,6 +25,7 @@ class RandomStream:
     def __init__(self, seed: int | None = None) -> None:
         self._twister = np.random.RandomState(seed)
         self._anchor: Any = None
+        """The twister's state `_drawn` words ago. Copying it for each `mark` would be slow."""
         self._drawn = 0
 
     def seed(self, seed: int) -> None:
@@ -39,7 +40,7 @@ class RandomStream:
         return int(self.words(1)[0])
 
     def peek(self) -> int:
-        """The next word, left in the stream: a seed for where Caffe draws none."""
+        """The next word, without taking it: a seed that leaves Caffe's later draws as they are."""
         return deepcopy(self).word()
 
     def spawn(self) -> "RandomStream":

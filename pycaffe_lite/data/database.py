@@ -36,7 +36,7 @@ class DatabaseReader:
         self._next_key = self.first[0]
 
     def read(self, count: int, first: int = 0, step: int = 1) -> list[Record]:
-        """Passes count · step records, and fetches only those at `[first::step]`."""
+        """Moves on by count · step records, and fetches only those at `[first::step]`."""
         total = count * step
         records = self._database.read(self._next_key, total + 1, range(first, total, step))
         while (left := total - len(records)) >= 0:
@@ -100,7 +100,7 @@ class _SharedDatabase:
     def read(self, start: bytes, count: int, wanted: range | None = None) -> list[Record]:
         """Up to `count` records, from the first whose key is not below `start`.
 
-        Those whose places are not `wanted` come with empty values.
+        A record whose index in the result is not in `wanted` comes with an empty value.
         """
         wanted = range(count) if wanted is None else wanted
         with self._lock:
@@ -133,7 +133,7 @@ def _shared(path: Path, kind: Backend) -> _SharedDatabase:
 
 
 def _identity(file: Path) -> tuple[int, int]:
-    """No other file can take it while this one is open."""
+    """The same under any of the file's names, and unique for as long as the file is open."""
     status = file.stat()
     return status.st_dev, status.st_ino
 

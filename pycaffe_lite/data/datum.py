@@ -21,7 +21,7 @@ _TAGGED_FLOAT = np.dtype([("tag", "u1"), ("value", "<f4")])
 _FLOAT_DATA_TAG = 6 << 3 | 5
 _LABEL_FIELD = 5
 _FLOATS_BY_WIRE_TYPE = {5: 4, 1: 8}
-"""Their sizes in bytes."""
+"""The size in bytes of the float that each of those wire types holds."""
 
 
 def decode_record(record: Record, database: Path, color: bool | None = None) -> Sample:
@@ -57,7 +57,7 @@ def decode_alike(records: Sequence[Record]) -> tuple[Array, list[float | None]] 
         labels = [_only_label(value[end:]) for value in values]
     except DecodeError:
         return None
-    if None in labels:  # The other way names the record.
+    if None in labels:  # `decode_record` will give an error that names the record.
         return None
     images = np.frombuffer(b"".join([value[start:end] for value in values]), np.uint8)
     return images.reshape(-1, *shape), labels
@@ -102,12 +102,12 @@ def _only_label(ending: bytes) -> float | None:
 
 
 def _label(datum: pb.Datum, value: bytes) -> float | None:
-    """None if there are several, or only fields that we do not know, which may hold it.
+    """None if the record has several labels, or has none but may keep it in an unknown field.
 
     Forks for regression make the label a float, and protobuf then sets that field aside.
     """
     unknown = UnknownFieldSet(datum)
-    if not len(unknown) and datum.ByteSize() >= len(value):  # No repeat of it has been dropped.
+    if not len(unknown) and datum.ByteSize() >= len(value):  # Else it may have two labels.
         return int(datum.label)
     fields = UnknownFieldSet(Empty.FromString(value))
     labels = [fields[i] for i in range(len(fields)) if fields[i].field_number == _LABEL_FIELD]

@@ -124,11 +124,11 @@ class _OpenFile:
     def shuffled(self, start: int, step: int, key: Sequence[int]) -> list[Array]:
         stop = min(start + step * min(self._block_rows, _SHUFFLED_BLOCK_ROWS), self.listed.rows)
         rows = permute(np.arange(start, stop, step), self.listed.rows, key)
-        ascending, ranks = np.unique(rows, return_inverse=True)  # h5py selects in order only.
-        return [dataset[ascending][ranks] for dataset in self._datasets]
+        ascending, places = np.unique(rows, return_inverse=True)  # h5py selects in order only.
+        return [dataset[ascending][places] for dataset in self._datasets]
 
     def _unchunked(self, dataset: Any) -> Any:
-        """A plain temporary copy. Each scattered row would otherwise unpack whole chunks."""
+        """A temporary copy without chunks. Each random row would otherwise unpack a whole chunk."""
         import h5py
 
         scratch = self._handles.enter_context(tempfile.TemporaryDirectory())

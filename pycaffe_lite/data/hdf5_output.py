@@ -88,7 +88,7 @@ class _Dataset(NamedTuple):
     row_shape: Shape
     row_bytes: int
     start: int
-    """Where its rows are in the file. The others are places in the first page."""
+    """Where its rows are in the file. The next two are offsets of fields in the first page."""
     shape_at: int
     storage_at: int
 
@@ -135,7 +135,7 @@ class _Layout:
             file.write(np.ascontiguousarray(rows, _FLOAT).data)
 
     def publish(self, file: BinaryIO, rows: int) -> None:
-        """A kill cannot cut a write that lies within one page."""
+        """Makes the rows visible, by one write within a page, which a kill cannot cut in two."""
         file.flush()
         file.seek(0)
         file.write(self.header(rows))

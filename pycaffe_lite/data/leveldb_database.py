@@ -21,7 +21,7 @@ class LevelDb:
 
     def __init__(self, path: Path) -> None:
         self._path = path.absolute()
-        # LevelDB drops a cut record as a crash's leftover, and deletes the tables that it named.
+        # LevelDB would take a cut record for a crash's leftover, and delete the tables it names.
         for log in (*path.glob("MANIFEST-*"), *path.glob("[0-9]*.log")):
             if _is_cut(log):
                 raise FileError(f"the database {path} is damaged or cut short, in {log.name}")
@@ -60,7 +60,7 @@ class LevelDb:
             yield partial(_commit, database)
             # Moves the last records from the log to a table, whose size the manifest knows.
             database.compact_range(start=b"\0", stop=b"\0")
-            database.write_batch(sync=True).write()  # It is this that fails if that did.
+            database.write_batch(sync=True).write()  # Raises if the compaction failed.
 
 
 def _is_cut(log: Path) -> bool:

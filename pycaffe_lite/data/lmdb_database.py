@@ -33,7 +33,7 @@ class Lmdb:
             try:
                 # Under the lock, a writer leaves alone the pages that are being read.
                 self._environment, self._locked = opening(), True
-                self._environment.reader_check()  # Frees the places of readers that were killed.
+                self._environment.reader_check()  # Frees the slots of readers that were killed.
             except self._lmdb.Error:  # The lock file may be another user's.
                 self._environment, self._locked = opening(lock=False), False
             try:
@@ -53,7 +53,7 @@ class Lmdb:
         # a page that one transaction both took and freed is never written.
         if (info["last_pgno"] + 1) * page_size > file.stat().st_size:
             try:
-                self._pages.cover_all()
+                self._pages.check_all()
             except FileError:
                 if environment.info()["last_txnid"] == info["last_txnid"]:
                     raise FileError(f"the database {self._path} is cut short") from None
@@ -83,7 +83,7 @@ class Lmdb:
         self, transaction: Any, start: bytes, count: int, wanted: range
     ) -> list[tuple[bytes, bytes]]:
         with locating(f"the database {self._path} is damaged"):
-            self._pages.cover(start, count, transaction.id())
+            self._pages.check_ahead(start, count, transaction.id())
         cursor, names = transaction.cursor(), []
         records: list[tuple[bytes, bytes]] = []
         for key in cursor.iternext(values=False) if cursor.set_range(start) else ():
@@ -114,7 +114,7 @@ class Lmdb:
         return not self._locked and self._environment.info()["last_txnid"] > transaction.id() + 1
 
     def release_pages(self) -> None:
-        """Setting the size, even to what it was, maps the file anew."""
+        """Frees the memory of pages that were read. Setting the size maps the file anew."""
         with _library(f"cannot read the database {self._path}"):
             self._environment.set_mapsize(self._environment.info()["map_size"])
 

@@ -36,11 +36,11 @@ class PageCheck:
         self._last_keys: list[bytes] = []
         self._damage = ""
 
-    def cover(self, start: bytes, count: int, transaction: int) -> None:
-        """Checks as far as `count` records from `start`."""
+    def check_ahead(self, start: bytes, count: int, transaction: int) -> None:
+        """Checks the pages that a read of `count` records from the key `start` will touch."""
         if self._tree.has_shrunk():  # LMDB never does that, but copying over the file does.
             raise FileError("it has been cut short since it was opened")
-        # A writer reuses pages, and a fork shares its parent's place in the file.
+        # Stop checking after a write, which reuses pages, and in a fork, which shares our file.
         if (os.getpid(), transaction) != self._made_for:
             return
         keys = self._last_keys
@@ -54,7 +54,7 @@ class PageCheck:
             except FileError as error:
                 self._damage = str(error)
 
-    def cover_all(self) -> None:
+    def check_all(self) -> None:
         for _ in self._leaves:
             pass
 
@@ -67,7 +67,7 @@ class _Tree:
         # Version 1.0 of the format has a longer page header, counts offsets from its end, and pads
         # each key to an even size.
         self._header_size = 16 if self._page(0)[16:20] == _MAGIC else 24
-        self._base, self._key_unit = (0, 1) if self._header_size == 16 else (24, 2)
+        self._base, self._key_alignment = (0, 1) if self._header_size == 16 else (24, 2)
         self._header = struct.Struct(f"=Q{self._header_size - 14}xHH")
 
     def has_shrunk(self) -> bool:
@@ -77,7 +77,7 @@ class _Tree:
         """The keys of each leaf's records, in order."""
         metas = [_META.unpack_from(self._page(number), self._header_size) for number in (0, 1)]
         depth, records, root, written_by = metas[metas[1][-1] == transaction]
-        if written_by > transaction:  # A writer has got there first.
+        if written_by > transaction:  # Another program has written since, so the tree is gone.
             return
         if depth > _MAX_DEPTH or (records and not depth):
             raise FileError("its first pages do not describe a tree")
@@ -118,7 +118,7 @@ class _Tree:
             size, flags, key_size = _NODE.unpack_from(page, offset + self._base)
             start = offset + self._base + _NODE.size
             keys.append(page[start : start + key_size])
-            value_start = start + key_size + key_size % self._key_unit
+            value_start = start + key_size + key_size % self._key_alignment
             if kind == _BRANCH:
                 children.append(flags << 32 | size)
             elif flags == _VALUE_ELSEWHERE:

@@ -27,7 +27,7 @@ class LmdbProcess:
         self._call("release_pages")
 
     def _call(self, *request: object) -> list[tuple[bytes, bytes]]:
-        # A fork, or a call that Ctrl-C cut short, must not get another call's answer.
+        # Start anew after a fork or a Ctrl-C, or this call could get another one's answer.
         if self._parent != os.getpid():
             with reporting("start a process to read", self._path):
                 self._start()

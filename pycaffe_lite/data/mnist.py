@@ -4,19 +4,19 @@ import gzip
 import hashlib
 import io
 import zlib
-from http.client import HTTPException
+from collections.abc import Callable
 from math import prod
 from pathlib import Path
 from typing import NamedTuple
-from urllib.request import urlopen
 
 import numpy as np
 
-from pycaffe_lite.backends.arrays import Array, Shape
+from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.data import database
 from pycaffe_lite.data.datum import encode_record
 from pycaffe_lite.errors import FileError
 from pycaffe_lite.files import MAX_FILE_BYTES, StrPath, read_bytes
+from pycaffe_lite.files import download as download_file
 from pycaffe_lite.limits import require_memory
 
 MIRROR = "https://ossci-datasets.s3.amazonaws.com/mnist"
@@ -31,7 +31,6 @@ SHA256 = {
     "t10k-labels-idx1-ubyte": "ff7bcfd416de33731a308c3f266cc351222c34898ecbeaf847f06e48f7ec33f2",
 }
 _MAX_DOWNLOAD_BYTES = 2**26
-_TIMEOUT_SECONDS = 60
 _GZIP_MAGIC = b"\x1f\x8b"
 _UNSIGNED_BYTES = 0x08
 
@@ -44,7 +43,7 @@ class Digits(NamedTuple):
 
 def read_folder(folder: StrPath) -> tuple[Digits, Digits]:
     """The training and test sets, from idx files under MNIST's names, gzipped or not."""
-    return _sets({name: _read_file(Path(folder), name) for name in SHA256})
+    return _sets(lambda name: _read_idx(_find(Path(folder), name)))
 
 
 def read_pair(images: StrPath, labels: StrPath) -> Digits:
@@ -54,7 +53,7 @@ def read_pair(images: StrPath, labels: StrPath) -> Digits:
 
 def download(mirror: str = MIRROR) -> tuple[Digits, Digits]:
     """The training and test sets, checked against MNIST's checksums."""
-    return _sets({name: _fetch(f"{mirror.rstrip('/')}/{name}.gz", name) for name in SHA256})
+    return _sets(lambda name: _fetch(f"{mirror.rstrip('/')}/{name}.gz", SHA256[name]))
 
 
 def database_paths(folder: StrPath) -> tuple[Path, Path]:
@@ -67,33 +66,25 @@ def write_database(digits: Digits, path: StrPath, backend: str = "lmdb") -> None
     database.write_database(path, ((b"%08d" % n, r) for n, r in enumerate(records)), backend)
 
 
-def _read_file(folder: Path, name: str) -> Array:
+def _find(folder: Path, name: str) -> Path:
     spellings = {
         f"{stem}{end}" for stem in (name, name.replace("-idx", ".idx")) for end in ("", ".gz")
     }
     for path in sorted(folder.glob("*")):
         if path.name.lower() in spellings and path.is_file():
-            return _read_idx(path)
+            return path
     raise FileError(f"cannot find {name} or {name}.gz in {folder}")
 
 
 def _read_idx(path: StrPath) -> Array:
-    return _as_array(*_unpack_idx(read_bytes(path), str(path), MAX_FILE_BYTES))
+    return _parse_idx(read_bytes(path), str(path), MAX_FILE_BYTES)
 
 
-def _fetch(url: str, name: str) -> Array:
-    try:
-        with urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
-            content = response.read(_MAX_DOWNLOAD_BYTES)
-    except (OSError, HTTPException, ValueError) as error:
-        raise FileError(f"cannot download {url}: {error}") from None
-    header, items = _unpack_idx(content, url, _MAX_DOWNLOAD_BYTES)
-    if hashlib.sha256(header + items).hexdigest() != SHA256[name]:
-        raise FileError(f"{url} does not have MNIST's checksum")
-    return _as_array(header, items)
+def _fetch(url: str, sha256: str) -> Array:
+    return _parse_idx(download_file(url, _MAX_DOWNLOAD_BYTES), url, _MAX_DOWNLOAD_BYTES, sha256)
 
 
-def _unpack_idx(content: bytes, origin: str, limit: int) -> tuple[bytes, bytes]:
+def _parse_idx(content: bytes, origin: str, limit: int, sha256: str | None = None) -> Array:
     """Two zero bytes, the item type, the number of axes, a big-endian size for each; the items."""
     packed = io.BytesIO(content)
     stream = gzip.GzipFile(fileobj=packed) if content.startswith(_GZIP_MAGIC) else packed
@@ -101,8 +92,8 @@ def _unpack_idx(content: bytes, origin: str, limit: int) -> tuple[bytes, bytes]:
         header = stream.read(4)
         if header[:3] != bytes([0, 0, _UNSIGNED_BYTES]) or header[3:] not in (b"\1", b"\3"):
             raise FileError(f"{origin} is not an idx file of bytes, with images or labels")
-        header += stream.read(4 * header[3])
-        if (count := prod(shape := _shape(header))) > limit:
+        sizes = [stream.read(4) for _ in range(header[3])]
+        if (count := prod(shape := tuple(map(int.from_bytes, sizes)))) > limit:
             raise FileError(f"{origin} announces {count:,} bytes; the limit is {limit:,}")
         require_memory(count, f"reading {origin}", FileError)
         items = stream.read(count + 1)
@@ -110,20 +101,14 @@ def _unpack_idx(content: bytes, origin: str, limit: int) -> tuple[bytes, bytes]:
         raise FileError(f"{origin} is damaged or cut short: {error}") from None
     if len(items) != count or not count:
         raise FileError(f"{origin} does not hold the {shape} images or labels it announces")
-    return header, items
+    if sha256 and hashlib.sha256(b"".join([header, *sizes, items])).hexdigest() != sha256:
+        raise FileError(f"{origin} does not have MNIST's checksum")
+    return np.frombuffer(items, np.uint8).reshape(shape)
 
 
-def _shape(header: bytes) -> Shape:
-    return tuple(int.from_bytes(header[4 * axis :][4:8]) for axis in range(header[3]))
-
-
-def _as_array(header: bytes, items: bytes) -> Array:
-    return np.frombuffer(items, np.uint8).reshape(_shape(header))
-
-
-def _sets(arrays: dict[str, Array]) -> tuple[Digits, Digits]:
+def _sets(read: Callable[[str], Array]) -> tuple[Digits, Digits]:
     train, test = (
-        _digits(arrays[f"{name}-images-idx3-ubyte"], arrays[f"{name}-labels-idx1-ubyte"], name)
+        _digits(read(f"{name}-images-idx3-ubyte"), read(f"{name}-labels-idx1-ubyte"), name)
         for name in ("train", "t10k")
     )
     return train, test

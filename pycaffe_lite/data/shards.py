@@ -17,7 +17,7 @@ Item = TypeVar("Item")
 
 
 class ListShard(Generic[Item]):
-    """Of a cursor whose items cost next to nothing until they are loaded."""
+    """Reads all the ranks' items and keeps its own, so they must be cheap, as names are."""
 
     def __init__(self, cursor: Cursor[list[Item]], ranks: Ranks) -> None:
         self._cursor, self._ranks = cursor, ranks

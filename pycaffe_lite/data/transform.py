@@ -59,18 +59,19 @@ class Transform:
                     raise NetError(
                         f"an image of shape {image.shape} does not fit a batch of {shape}"
                     )
-        for sample, target, draw in zip(samples, batch, self._draws(len(batch)), strict=True):
-            self._place(sample.image, target, *draw)
-        self._normalize(batch)
+        self.apply_to_stack([sample.image for sample in samples], batch)
 
     def apply_to_stack(self, images: Array, batch: Array) -> None:
-        """For images of one shape, which `output_shape` has passed."""
-        if self.stream is None:
+        """For a list of images that fit the batch, or one array of them, which is faster."""
+        if self.stream is None and isinstance(images, np.ndarray):
             self._place(images, batch)
         else:
             for image, target, draw in zip(images, batch, self._draws(len(batch)), strict=True):
                 self._place(image, target, *draw)
-        self._normalize(batch)
+        if len(self.mean_values):
+            batch -= self.mean_values
+        if self.scale != 1:
+            batch *= self.scale
 
     def _draws(self, count: int) -> list[list[int]]:
         """For each image, the random words behind its mirror, its top and its left."""
@@ -93,9 +94,3 @@ class Transform:
         target[...] = source[window]
         if self.mean_image is not None:
             target -= self.mean_image[window]
-
-    def _normalize(self, batch: Array) -> None:
-        if len(self.mean_values):
-            batch -= self.mean_values
-        if self.scale != 1:
-            batch *= self.scale

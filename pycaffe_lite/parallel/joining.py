@@ -49,7 +49,7 @@ def _sharing_blas() -> AbstractContextManager[object]:
 def _join(launch: Launch) -> "MpiRanks":
     try:
         from pycaffe_lite.parallel.mpi import MpiRanks
-    except (ImportError, RuntimeError) as error:  # The second, if it finds no MPI library.
+    except (ImportError, RuntimeError) as error:  # RuntimeError: there is no MPI library.
         atexit.register(_die_noticeably)
         reason = str(error).partition("\n")[0]
         raise DeviceError(
@@ -88,7 +88,7 @@ def _ending_together(ranks: "MpiRanks") -> Iterator[None]:
                 pass
             raise
         failed = ranks.fail()
-        if isinstance(error, SystemExit):  # The launcher would merge its status with another.
+        if isinstance(error, SystemExit):  # Every rank keeps it: the launcher mixes statuses.
             raise
         if ranks.rank != failed[0]:
             raise OtherRankFailed(1) from None

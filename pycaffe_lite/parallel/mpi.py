@@ -26,7 +26,7 @@ _EAGER_SECONDS, _NAP_SECONDS = 0.25, 0.002
 _yield_core = getattr(os, "sched_yield", lambda: sleep(0))
 
 
-class _Errand(IntEnum):
+class _Purpose(IntEnum):
     BROADCAST, GATHER, SCATTER, ADD_UP, ANY, FINISH, FAIL, INTERRUPT, AWAIT = range(9)
 
 
@@ -44,84 +44,84 @@ class MpiRanks(Ranks):
         """For each rank on this machine, the cores that it may run on."""
         machine.Free()
         self._unfinished: MPI.Request | None = None
-        """A meeting that this rank has walked out of. MPI has no way to cancel one."""
+        """A meeting that this rank has stopped waiting for. MPI has no way to cancel one."""
         self._has_left = False
         self._last_notes: NDArray[np.int64] | None = None
-        """Of a meeting at which this rank's interruption met another's failure."""
+        """Kept for `fail`, if another rank failed just as this one tried to interrupt."""
 
     def broadcast(self, value: Value, source: int = 0) -> Value:
-        self._meet(_Errand.BROADCAST)
+        self._meet(_Purpose.BROADCAST)
         received: Value = self._world.bcast(value, source)
         return received
 
     def gather(self, value: Value) -> list[Value]:
-        self._meet(_Errand.GATHER)
+        self._meet(_Purpose.GATHER)
         return self._world.gather(value) or []
 
     def scatter(self, values: Sequence[Value]) -> Value:
-        self._meet(_Errand.SCATTER)
+        self._meet(_Purpose.SCATTER)
         received: Value = self._world.scatter(values)
         return received
 
     def add_up(self, array: NDArray[Any]) -> None:
-        self._meet(_Errand.ADD_UP, array.nbytes)
+        self._meet(_Purpose.ADD_UP, array.nbytes)
         self._world.Allreduce(MPI.IN_PLACE, array)
 
     def any(self, condition: bool) -> bool:
-        return bool(self._meet(_Errand.ANY, word=condition).any())
+        return bool(self._meet(_Purpose.ANY, word=condition).any())
 
     def interrupt(self, extra_patience: float) -> bool:
         if self._has_left or self._unfinished:
             return False
-        notes = self._hear(_Errand.INTERRUPT, patience=_PATIENCE + extra_patience)
-        if notes is not None and _Errand.FAIL in notes[:, 0]:
+        notes = self._exchange_notes(_Purpose.INTERRUPT, patience=_PATIENCE + extra_patience)
+        if notes is not None and _Purpose.FAIL in notes[:, 0]:
             self._has_left, self._last_notes = True, notes
         return notes is not None and not self._has_left
 
     def await_failure(self) -> None:
-        self._meet(_Errand.AWAIT)
+        self._meet(_Purpose.AWAIT)
 
     def finish(self) -> None:
         """Waits for the others, which may yet fail."""
-        self._meet(_Errand.FINISH)
+        self._meet(_Purpose.FINISH)
         self._has_left = True
 
     def fail(self) -> list[int]:
         """Stops the others, and returns the ranks that are known to have failed."""
         notes = self._last_notes
         if notes is None and not self._unfinished:
-            notes = self._hear(_Errand.FAIL, patience=_PATIENCE)
+            notes = self._exchange_notes(_Purpose.FAIL, patience=_PATIENCE)
         self._has_left = True
         if notes is None:
             set_abort_status(1)  # At exit, once the error has been shown.
             return [self.rank]
-        failures = (_Errand.FAIL, _Errand.INTERRUPT)
+        failures = (_Purpose.FAIL, _Purpose.INTERRUPT)
         return [rank for rank, note in enumerate(notes) if note[0] in failures]
 
-    def _meet(self, errand: _Errand, size: int = 0, word: int = 0) -> NDArray[np.int64]:
-        """Returns each rank's word."""
+    def _meet(self, purpose: _Purpose, size: int = 0, word: int = 0) -> NDArray[np.int64]:
+        """Checks that all came with the same purpose and size, and returns each one's `word`."""
         if self._has_left:
             raise SolverError("this solver's ranks have parted, as their data_parallel block ended")
         if self._unfinished:
             raise SolverError("this rank was interrupted while it waited for the others")
-        notes = self._hear(errand, size, word)
+        notes = self._exchange_notes(purpose, size, word)
         assert notes is not None
-        if (notes[:, :2] != (errand, size)).any():
-            if _Errand.FAIL in notes[:, 0]:
+        if (notes[:, :2] != (purpose, size)).any():
+            if _Purpose.FAIL in notes[:, 0]:
                 self._has_left = True
                 raise OtherRankFailed(1)
-            # A solver that is training catches the first. Anywhere else, the message is true.
-            raise (Interrupted if _Errand.INTERRUPT in notes[:, 0] else SolverError)(
+            # A training solver catches Interrupted. Anywhere else, it does mean out of step.
+            raise (Interrupted if _Purpose.INTERRUPT in notes[:, 0] else SolverError)(
                 "the ranks are out of step: each must make the same solvers, "
                 "and the same calls to them and to their training nets"
             )
         return notes[:, 2]
 
-    def _hear(
-        self, errand: _Errand, size: int = 0, word: int = 0, patience: float = inf
+    def _exchange_notes(
+        self, purpose: _Purpose, size: int = 0, word: int = 0, patience: float = inf
     ) -> NDArray[np.int64] | None:
-        """Every rank's note, unless patience runs out. A long wait leaves the core to others."""
-        note, notes = np.array([errand, size, word], np.int64), np.empty((self.count, 3), np.int64)
+        """Every rank's (purpose, size, word), or None after `patience` seconds."""
+        note, notes = np.array([purpose, size, word], np.int64), np.empty((self.count, 3), np.int64)
         self._unfinished, start = self._world.Iallgather(note, notes), monotonic()
         while not self._unfinished.Test():
             if (waited := monotonic() - start) > patience:

@@ -15,7 +15,7 @@ from time import sleep
 _LAUNCHERS = ("mpiexec", "mpirun", "orterun", "prterun")
 _POLL_SECONDS = 0.2
 _STANDING_BY = os.O_RDONLY | os.O_APPEND
-"""The second flag does nothing, but shows other jobs on the same pipe that we take no output."""
+"""O_APPEND has no effect here. It tells other jobs on this pipe that we are not a real reader."""
 
 
 def stand_by_launchers_pipes(descriptors: Iterable[int]) -> None:

@@ -36,13 +36,13 @@ def check_same_edits(settings: pb.SolverParameter, ranks: Ranks) -> None:
 
 
 def check_same_state(state: pb.SolverState, ranks: Ranks) -> None:
-    """Each machine may have a file of its own under one name."""
+    """On several machines, one path may lead to different files."""
     if ranks.count > 1 and not ranks.agree(crc32(state.SerializeToString())):
         raise SolverError("the ranks have read different states")
 
 
 def have_same_batch(net: Net, ranks: Ranks) -> bool:
-    """As when a Python layer, or the script that fills an Input, takes no notice of its rank."""
+    """True if a Python layer, or the script that fills an Input, takes no notice of its rank."""
     if ranks.count == 1:
         return False
     tops = (blob for node in net.nodes if not node.bottom for blob in node.top)

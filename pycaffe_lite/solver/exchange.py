@@ -27,9 +27,9 @@ class Exchange:
     ) -> None:
         self._ranks, self._settings = ranks, settings
         self._parameters = parameters if ranks.count > 1 else []
-        self._alike = [i for i, p in enumerate(self._parameters) if not is_statistic(p)]
+        self._trained = [i for i, p in enumerate(self._parameters) if not is_statistic(p)]
         self._watches: dict[_Key, Watch] = {}
-        self._watches_gradients = False
+        self._watches_gradients = self.has_begun = False
         self._lay_out()
         layout = [(p.blob.shape, p.spec) for p in self._parameters]
         if not ranks.agree(layout):
@@ -41,15 +41,22 @@ class Exchange:
             values = parameter.blob.values
             values.assign(self._ranks.broadcast(values.read_on_host()))
 
+    def begin(self) -> None:
+        """Before the first update, since a script may have changed the starting weights."""
+        if not self.has_begun:
+            self.spread_weights()
+            self.watch_weights()
+
     def watch_weights(self) -> None:
-        """From now on, a change to them is a script's."""
-        for index in self._alike:
+        """Any change to the weights from now on is taken for a script's edit."""
+        self.has_begun = True
+        for index in self._trained:
             self._watch((index, "weights"))
 
     def watch_gradients(self) -> None:
-        """Until the next `share_edits`."""
+        """Likewise for the gradients, until the next `share_edits`."""
         self._watches_gradients = True
-        for index in self._alike:
+        for index in self._trained:
             if self._parameters[index].spec.lr_mult:
                 self._watch((index, "gradients"))
 
@@ -92,10 +99,8 @@ class Exchange:
         return float(total[0]) / self._ranks.count
 
     def _lay_out(self) -> None:
-        self._agreed, clips = (
-            self._settings.SerializePartialToString(),
-            self._settings.clip_gradients >= 0,
-        )
+        self._agreed = self._settings.SerializePartialToString()
+        clips = self._settings.clip_gradients >= 0
         # A frozen blob's gradient moves no weight, but does count towards the clipped norm.
         self._blobs = [p.blob for p in self._parameters if p.spec.lr_mult or clips]
         ends = list(accumulate((blob.count for blob in self._blobs), initial=0))

@@ -13,7 +13,7 @@ from pycaffe_lite.solver.watching import Watch
 class FrozenZeros:
     """A mask for each weight blob, made at the first update. Biases and scales stay free.
 
-    After that only Python's writes change a mask, and not the zeros that updates come to.
+    After that, a mask follows a script's edits. A weight that an update makes zero stays free.
     """
 
     def __init__(self, parameters: Sequence[Parameter], history: Sequence[Sequence[Blob]]) -> None:
@@ -71,7 +71,7 @@ class _Mask:
         if (before := self.watch.values_before_edit(values)) is None:
             return
         free = values.read_on_host() != 0
-        # A zero written over a zero leaves no trace, so pruning freezes all of the blob's zeros.
+        # We cannot see a zero written over a zero, so any pruning freezes all the blob's zeros.
         was_pruned = before[~free].any()
         self._set(free if was_pruned else free | (self.free.values.read_on_host() != 0))
         self.watch.restart(values)

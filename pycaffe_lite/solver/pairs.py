@@ -42,11 +42,11 @@ def write_pair(
 
 
 def load_partner(net: Net, state: pb.SolverState, state_file: StrPath) -> None:
-    """Refuses another snapshot's weights. Those that someone has edited and saved have no mark."""
+    """Loads the weights that share the state's mark. Weights that were edited have none."""
     first, *others = _find_weights(os.fsdecode(state.learned_net), Path(state_file))
     mark = _mark(state_file)
     partner = first if not mark or _mark(first) in (0, mark) else None
-    # A pair is often renamed just because a later run will take its name.
+    # If the pair was renamed, a later run's weights may now have the recorded name.
     if not (partner := partner or next((p for p in others if _mark(p) == mark), None)):
         raise FileError(
             f"{first} is from another snapshot than this state, or is damaged; "
@@ -56,7 +56,7 @@ def load_partner(net: Net, state: pb.SolverState, state_file: StrPath) -> None:
 
 
 def _find_weights(learned_net: str, state_file: Path) -> list[Path]:
-    """A pair is written side by side, so its partner comes first, even after both have moved."""
+    """The files that may be the state's weights. One beside it is likeliest, so it is first."""
     beside = state_file.parent / PureWindowsPath(learned_net).name
     renamed = state_file.with_name(state_file.name.replace(".solverstate", ".caffemodel"))
     found = []
@@ -70,6 +70,6 @@ def _find_weights(learned_net: str, state_file: Path) -> list[Path]:
 
 
 def _mark(path: StrPath) -> int:
-    if not Path(path).is_file():  # A pipe has been used up.
+    if not Path(path).is_file():  # A pipe cannot be read a second time.
         return 0
     return hdf5.read_pair_mark(path) if hdf5.is_hdf5(path) else binary.read_pair_mark(path)

@@ -16,7 +16,7 @@ from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.binary import decode_array, encode_array
 
 _OWN_FIELDS = ("random_stream", "sampling_stream", "state")
-"""Of a LayerProgress. The rest is a place in data that all the ranks go through together."""
+"""The fields of a LayerProgress that differ by rank. The others give a shared place in the data."""
 
 
 def save_progress(state: pb.SolverState, nets: Sequence[Net], ranks: Ranks) -> None:

@@ -7,12 +7,12 @@ from pycaffe_lite.solver.update import check_update_settings
 
 COUNTS = ("iter_size", "average_loss")
 
-_USED_UP = {
+_FIXED = {
     *("net", "net_param", "train_net", "train_net_param", "test_net", "test_net_param"),
     *("train_state", "test_state", "weights", "random_seed", "type", "solver_type"),
     *("solver_mode", "device_id"),
 }
-"""These have done their work once a solver is built."""
+"""These are read only while a solver is built, so a later edit could have no effect."""
 
 
 def check_settings(p: pb.SolverParameter) -> None:
@@ -32,7 +32,7 @@ def check_edits(old: pb.SolverParameter, new: pb.SolverParameter) -> set[str]:
     given = {field.name for p in (old, new) for field, _ in p.ListFields()}
     edited = {name for name in given if getattr(old, name) != getattr(new, name)}
     with locating("solver.param"):
-        if fixed := sorted(edited & _USED_UP):
+        if fixed := sorted(edited & _FIXED):
             raise SolverError(
                 f"{', '.join(fixed)} cannot change once the solver is built; "
                 "set it back, or build a new solver"

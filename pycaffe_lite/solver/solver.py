@@ -77,7 +77,7 @@ class Solver:
         self._rescue = Rescue(self._checkpoint, self._snapshots, self._ranks)
         self._losses: deque[float] = deque()
         self._last_display = (0, perf_counter())
-        self._stop_requested = self._batch_checked = self._has_begun = False
+        self._stop_requested = self._batch_checked = False
 
     @property
     def lr(self) -> float:
@@ -93,7 +93,7 @@ class Solver:
     def apply_update(self) -> None:
         """Makes one update from the gradients that the parameters now hold."""
         self._updater.check_shapes()
-        self._begin()
+        self._exchange.begin()
         self._take_edits()
         self._exchange.average()
         self._update(self._settings.iter_size)
@@ -155,7 +155,7 @@ class Solver:
         self._take_settings()
         state = self._snapshots.restore(fsdecode(state_file))
         self.iter = state.iter
-        self._has_begun, self._checkpoint.is_held = True, False
+        self._checkpoint.is_held = False
         self._exchange.watch_weights()
         before, now = 1 + len(state.other_ranks), self._ranks.count
         if before != now and state.HasField("type"):  # Caffe's states record no ranks.
@@ -195,12 +195,6 @@ class Solver:
         self._take_settings()
         self._exchange.share_edits()
 
-    def _begin(self) -> None:
-        if not self._has_begun:  # A script may have changed the weights since they were made.
-            self._exchange.spread_weights()
-            self._exchange.watch_weights()
-            self._has_begun = True
-
     def _run(self, end: int | None) -> None:
         """Trains up to that iteration or, without one, to `max_iter`, which may yet be edited."""
         with self.net.one_thread, self._rescue.guarding(lambda: self.iter):
@@ -210,7 +204,7 @@ class Solver:
         p = self._settings
         self._losses = deque(maxlen=p.average_loss)
         self._last_display = (self.iter, perf_counter())
-        self._begin()
+        self._exchange.begin()
         self._take_edits()
         if end is not None:
             self._snapshots.check_unprotected(self.iter, end, final=False)
@@ -221,7 +215,7 @@ class Solver:
             self._checkpoint.take(testing=testing)
             if testing:
                 self.test_all()
-                if self._stopping():  # The run will test again when it goes on.
+                if self._stopping():  # A resumed run will do this test again, in full.
                     self._checkpoint.undo_tests()
                     break
             self._iterate()

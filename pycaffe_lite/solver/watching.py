@@ -20,7 +20,7 @@ class Watch:
         """None if nothing has changed. The buffer may have been given other memory since."""
         if self._before is None and buffer.storage is self._storage:
             return None
-        if buffer.count != self._count:  # Its layer refuses that.
+        if buffer.count != self._count:  # It was reshaped, which its layer will refuse.
             return None
         self._remember()
         assert self._before is not None

@@ -21,6 +21,8 @@ from pycaffe_lite.backends.reference.normalization import ScaledOutput
 from pycaffe_lite.backends.threads import set_num_threads
 from pycaffe_lite.backends.update_step import UpdateStep
 from pycaffe_lite.backends.window import Window
+from pycaffe_lite.checking.kernel_calls import Call, random_calls
+from pycaffe_lite.checking.kernels import TOLERANCE, error_of
 from pycaffe_lite.solver.rules import RULES
 from pycaffe_lite.solver.update import update
 from tests.support import ROOT, assert_close
@@ -28,7 +30,6 @@ from tests.support import ROOT, assert_close
 TUNED, REFERENCE = backends.cpu_backend("cpu"), backends.cpu_backend("numpy")
 # On and around the widths of a register and of a tile.
 AWKWARD = [1, 2, 3, 7, 8, 9, 15, 16, 17, 20, 33, 48, 50, 64, 65, 130]
-MARGIN, GUARD = 64, 12345
 
 
 @pytest.fixture(params=range(25))
@@ -39,36 +40,39 @@ def seed(request):
     set_num_threads(None)
 
 
-def fenced(values):
-    """A copy in the same memory order, with guard values on both sides; and the whole memory."""
-    memory = np.full(values.size + 2 * MARGIN, GUARD, values.dtype)
-    copy = np.ndarray(values.shape, values.dtype, memory, MARGIN * 4, values.strides)
-    copy[...] = values
-    return copy, memory
-
-
 def compare(kernel, *args, **options):
     """Both backends must leave the same in every array, and nothing outside them."""
-    outcomes = []
-    for ops in (TUNED, REFERENCE):
-        copies = {i: fenced(arg) for i, arg in enumerate(args) if isinstance(arg, np.ndarray)}
-        given = [copies[i][0] if i in copies else arg for i, arg in enumerate(args)]
-        returned = getattr(ops, kernel)(*given, **options)
-        for _, memory in copies.values():
-            assert (memory[:MARGIN] == GUARD).all() and (memory[-MARGIN:] == GUARD).all()
-        outcomes.append(
-            [*(copy for copy, _ in copies.values()), 0 if returned is None else returned]
-        )
-    for found, expected in zip(*outcomes, strict=True):
-        assert_close(found, expected, 1e-5, kernel)
-    return outcomes[1]
+    assert error_of(TUNED, Call(kernel, *args, **options)) <= TOLERANCE, kernel
 
 
-def tensor(r, *shape, dtype=np.float32, any_order=True):
-    flat = np.random.default_rng(r.getrandbits(32)).standard_normal(np.prod(shape)).astype(dtype)
-    if any_order and r.random() < 0.7:
-        return channels_last_view(flat, shape)
-    return flat.reshape(shape)
+def tensor(r, *shape):
+    flat = np.random.default_rng(r.getrandbits(32)).standard_normal(np.prod(shape), np.float32)
+    return channels_last_view(flat, shape) if r.random() < 0.7 else flat.reshape(shape)
+
+
+def reordered(call, r):
+    """Its arguments, with most of the activations channels-last. Weights are never so."""
+    weights = {"convolve": 1, "convolve_input_grad": 1, "convolve_weight_grad": 2}.get(call.kernel)
+    copies = {}
+
+    def reorder(value):
+        if isinstance(value, ScaledOutput):
+            return value._replace(y=reorder(value.y))
+        if isinstance(value, list):
+            return list(map(reorder, value))
+        if not isinstance(value, np.ndarray) or value.ndim < 3:
+            return value
+        last = np.moveaxis(np.moveaxis(value, 1, -1).copy(), -1, 1)
+        return copies.setdefault(id(value), last if r.random() < 0.8 else value)
+
+    return [arg if at == weights else reorder(arg) for at, arg in enumerate(call.args)]
+
+
+def test_the_calls_that_check_a_gpu(seed):
+    r = random.Random(seed)
+    for call in random_calls(seed, AWKWARD):
+        if getattr(type(TUNED), call.kernel) is not getattr(type(REFERENCE), call.kernel):
+            compare(call.kernel, *reordered(call, r), **call.options)
 
 
 def test_gemm(seed):
@@ -98,98 +102,14 @@ def test_copy_takes_slices():
     assert target.tolist() == [[3, 1, 0, 0], [7, 5, 0, 0], [11, 9, 0, 0]]
 
 
-@pytest.mark.parametrize("kind", ["general", "pointwise", "depthwise"])
-def test_convolution(kind, seed):
-    r = random.Random(seed)
-    axes, groups = r.choice([1, 2, 2, 2, 3]), r.choice([1, 1, 2, 5])
-    ranges = [(1, 4), (1, 3), (0, 2), (1, 2)]
-    if kind == "pointwise":
-        ranges[:3] = (1, 1), (1, 1), (0, 0)
-    window = Window(*(tuple(r.randint(*span) for _ in range(axes)) for span in ranges))
-    size = [extent + r.randint(0, 20 // axes) for extent in window.extent]
-    steps = zip(size, window.pad, window.extent, window.stride, strict=True)
-    out_size = [(n + 2 * p - e) // s + 1 for n, p, e, s in steps]
-    batch, channels, filters = r.randint(1, 5), r.choice(AWKWARD[:12]), r.choice(AWKWARD)
-    if kind == "depthwise":
-        groups, channels, filters = filters, 1, 1
-    x, y = tensor(r, batch, channels * groups, *size), tensor(r, batch, filters * groups, *out_size)
-    w = tensor(r, filters * groups, channels, *window.kernel, any_order=False)
-    bias = r.choice([None, tensor(r, filters * groups, any_order=False)])
-    compare("convolve", x, w, bias, y, window, groups)
-    compare("convolve_input_grad", y, w, x, window, groups)
-    compare("convolve_weight_grad", x, y, w, window, groups)
-
-
-def test_pooling(seed):
-    r = random.Random(seed)
-    kernel = (r.randint(1, 4), r.randint(1, 4))
-    stride, pad = tuple(r.randint(1, k) for k in kernel), tuple(r.randrange(k) for k in kernel)
-    window, size = Window(kernel, stride, pad, (1, 1)), (r.randint(4, 15), r.randint(4, 15))
-    steps = zip(size, kernel, stride, pad, strict=True)
-    out_size = [min(-(-(n + 2 * p - k) // s), (n + p - 1) // s) + 1 for n, k, s, p in steps]
-    leading = r.randint(1, 5), r.choice(AWKWARD)
-    x, y = tensor(r, *leading, *size), tensor(r, *leading, *out_size)
-    x[...] = np.round(x)  # Ties must go the same way.
-    *_, argmax, _ = compare("max_pool", x, y, tensor(r, *y.shape, dtype=np.int32), window)
-    compare("max_pool_grad", y, argmax, x, window)
-    compare("average_pool", x, y, window)
-    compare("average_pool_grad", y, x, window)
-
-
-def test_channels_and_activations(seed):
-    r = random.Random(seed)
-    shape = (r.randint(1, 40), r.choice(AWKWARD), *[r.randint(1, 9)] * r.randint(0, 2))
-    x, y, z = (tensor(r, *shape) for _ in range(3))
-    scale, shift = (r.choice([None, tensor(r, shape[1], any_order=False)]) for _ in range(2))
-    compare("channel_sums", abs(x))
-    compare("channel_sums", abs(x), abs(y))
-    compare("channel_affine", x, y, scale=scale, shift=shift, add=r.random() < 0.5)
-    for terms in ([x], [x, z], [x, z, x]):
-        coeffs = [r.choice([1.0, -0.5]) for _ in terms]
-        TUNED.weighted_sum(terms, coeffs, y)
-        assert_close(y, sum(c * term for c, term in zip(coeffs, terms, strict=True)), 1e-6)
-    compare("relu", x, y, r.choice([0.0, 0.1]))
-    compare("relu_grad", x, y, z, r.choice([0.0, -0.3]))
-
-
-@pytest.mark.parametrize("in_place", [False, True])
-def test_normalization(in_place, seed):
-    r = random.Random(seed)
-    shape = (r.randint(4, 40), r.choice(AWKWARD), *[r.randint(1, 9)] * r.randint(0, 2))
-    x, dy, other = (tensor(r, *shape) for _ in range(3))
-    x += 3
-    compare("channel_moments", x)
-    mean, inverse_std, scale, shift = (tensor(r, shape[1], any_order=False) for _ in range(4))
-    settings = (scale, r.choice([None, shift]), r.choice([None, 0.0, 0.1]))
-    has_tail, frozen, outcomes = r.random() < 0.8, r.random() < 0.3, []
-    for ops in (TUNED, REFERENCE):
-        source, grad, unit, y, dx = (a.copy("K") for a in (x, dy, other, other, other))
-        y, dx = (source, grad) if in_place else (y, dx)
-        tail = ScaledOutput(y, *settings) if has_tail else None
-        ops.normalize(source, unit, mean, inverse_std, tail)
-        sums = ops.normalize_grad(grad, dx, unit, inverse_std, frozen, tail)
-        outcomes.append([source, grad, unit, y, dx, *sums])
-    for found, expected in zip(*outcomes, strict=True):
-        assert_close(found, expected, 1e-5)
-
-
 def test_lrn(seed):
     r = random.Random(seed)
     shape = (r.randint(1, 5), r.choice(AWKWARD), r.randint(1, 15), r.randint(1, 15))
     near = Neighborhood((1,), r.choice([1, 3, 5, 9]), r.choice([1, 2]), 0.3, 0.75)
     x, y, base, dx = (channels_last_view(tensor(r, *shape).ravel(), shape) for _ in range(4))
-    *_, base, _ = compare("lrn", x, y, base, near)
+    compare("lrn", x, y, base, near)
+    REFERENCE.lrn(x, y, base, near)
     compare("lrn_grad", x, base, y, dx, near)
-
-
-def test_lstm_cell(seed):
-    r = random.Random(seed)
-    streams, size = r.randint(1, 70), r.choice(AWKWARD)
-    z, dz = (tensor(r, streams, 4 * size) * r.choice([1e-4, 1, 50]) for _ in range(2))
-    cont = np.float32([[r.random() < 0.8] for _ in range(streams)])
-    c_before, c, h, dc = (tensor(r, streams, size) for _ in range(4))
-    gates, _, _, c, *_ = compare("lstm_cell", z, cont, c_before, c, h)
-    compare("lstm_cell_grad", gates, cont, c_before, c, dc, h, dz)
 
 
 def test_gates_are_right_to_the_last_digits_everywhere():

@@ -10,19 +10,16 @@ from pycaffe_lite.backends.reference.lstm import LSTMKernels
 from pycaffe_lite.backends.reference.normalization import NormalizationKernels
 from pycaffe_lite.backends.reference.pooling import PoolingKernels
 from pycaffe_lite.backends.reference.products import ProductKernels
-from pycaffe_lite.backends.reference.rows import RowKernels
 from pycaffe_lite.backends.update_step import UpdateStep
 
 
 class Backend(
-    ProductKernels,
-    PoolingKernels,
-    NormalizationKernels,
-    LRNKernels,
-    LSTMKernels,
-    DropoutKernels,
-    RowKernels,
+    ProductKernels, PoolingKernels, NormalizationKernels, LRNKernels, LSTMKernels, DropoutKernels
 ):
+    def add_rows(self, target: Array, rows: Array, source: Array) -> None:
+        """target[rows[k]] += source[k] for each k. Rows may repeat."""
+        self.xp.add.at(target, rows, source)
+
     def sum_of_squares(self, x: Array) -> Array:
         """In float64: the gradients that need clipping are those whose squares overflow."""
         return self.xp.square(x, dtype="float64").sum()

@@ -1,4 +1,4 @@
-"""From an image file to OpenCV's pixels. It has a library for each format, with its own ways."""
+"""From an image file to the pixels that OpenCV gives, whose conventions differ by format."""
 
 from contextlib import suppress
 
@@ -32,7 +32,7 @@ def decode(content: bytes, color: bool | None, origin: str) -> Array:
 
 def _upright(pixels: Array, exif: bytes | None) -> Array:
     orientation = None
-    with suppress(Exception):  # Cameras write all sorts, and the picture is none the worse for it.
+    with suppress(Exception):  # Broken EXIF data is common, and does not harm the pixels.
         if exif:
             (tags := Image.Exif()).load(exif)
             orientation = tags.get(ExifTags.Base.Orientation)

@@ -24,7 +24,7 @@ def read(image: ImageFile, content: bytes, color: bool | None) -> Array:
     elif image.format == "GIF":
         pixels = _gif(image, content)
     elif image.format == "BMP" and (masks := _BMP_MASKS.get(layout(image))):
-        pixels = pixels_of(image, content) & np.array(masks, np.uint8)  # Shifted, not stretched.
+        pixels = pixels_of(image, content) & np.array(masks, np.uint8)  # OpenCV leaves low bits 0.
     else:
         pixels = pixels_of(image, content)
     if color is not False:

@@ -13,9 +13,9 @@ from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.errors import FileError
 from pycaffe_lite.limits import require_memory
 
-# Not all of Pillow's: for some it would start another program. TGA has no signature, so it is last.
+# For some other formats, Pillow would start a program. TGA has no signature, so it is tried last.
 _FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP", "JPEG2000", "AVIF", "SUN")
-_FORMATS_OF_SCRIPTS = ("PCX", "SGI", "ICO", "TGA")
+_RARE_FORMATS = ("PCX", "SGI", "ICO", "TGA")
 _MOST_PIXELS = 2**30
 _BYTES_PER_PIXEL = 12
 """Pillow's copy, and ours."""
@@ -26,7 +26,7 @@ _OTHER_BYTE = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L
 def open_image(content: bytes) -> ImageFile:
     """Reads only the header. `Image.open` would refuse the largest of today's photographs."""
     Image.preinit()
-    for name in (*_FORMATS, *_FORMATS_OF_SCRIPTS):
+    for name in (*_FORMATS, *_RARE_FORMATS):
         if name not in Image.OPEN:
             Image.init()
         opener, recognises = Image.OPEN.get(name, (None, None))
@@ -62,7 +62,7 @@ def pixels_of(image: ImageFile, content: bytes) -> Array:
 
 
 def layout(image: ImageFile) -> str:
-    """Pillow's name for how the file packs a pixel. It knows that only until it loads them."""
+    """Pillow's name for how the file packs a pixel. Ask before the pixels are loaded."""
     args = image.tile[0].args
     return str(args[0] if isinstance(args, tuple) else args)
 

@@ -40,7 +40,7 @@ def read(content: bytes, color: bool | None) -> tuple[ImageFile, Array]:
 
 
 def _without_notes(content: bytes) -> bytes:
-    """Pillow refuses a long or damaged comment or profile, and lets damaged pixels pass."""
+    """Drops comments and profiles, which Pillow may refuse, and tests the checksums it skips."""
     kept, start, name = [memoryview(SIGNATURE)], len(SIGNATURE), b""
     while name != b"IEND":
         if start + _CHUNK_START.size > len(content):
@@ -66,7 +66,7 @@ def _gray(pixels: Array, gamma: float) -> Array:
 
 
 def _raised(values: Array, power: float) -> Array:
-    """Through a table, which for 16 bits has only the leading ones."""
+    """Raises to that power through a table. As in libpng, at most the top 11 bits count."""
     depth = 8 * values.itemsize
     bits = min(depth, _DEEP_TABLE_BITS)
     table = np.floor(np.linspace(0, 1, 2**bits) ** power * (2**depth - 1) + 0.5)

@@ -49,9 +49,7 @@ class Contraction:
     ) -> None:
         sizes = {"rows": count(a.rows), "columns": count(b.columns), "depth": count(a.columns)}
         c_size = count(c.stack) * sizes["rows"] * sizes["columns"]
-        if (
-            split is None
-        ):  # Split by rows, every thread copies all of b; by columns, reads all of a.
+        if split is None:  # By rows, each thread copies all of b. By columns, it reads all of a.
             wide = sizes["columns"] >= max(sizes["rows"], get_num_threads() * tiles.TILE_COLUMNS)
             split = "columns" if wide else "rows"
         parts = parts_for(c_size * sizes["depth"], _LEAST_MULTIPLY_ADDS)

@@ -8,7 +8,7 @@ from pycaffe_lite.backends.cpu.jit import inlined
 from pycaffe_lite.backends.cpu.loops import all_channels_last
 from pycaffe_lite.backends.cpu.simd import LANES, load, multiply_add, sqrt, store, zeros
 from pycaffe_lite.backends.cpu.team import Part, parallel, parts_for, share
-from pycaffe_lite.backends.cpu.workspace import ABSENT, flat, scratch
+from pycaffe_lite.backends.cpu.workspace import flat, scratch
 from pycaffe_lite.backends.reference import Backend
 from pycaffe_lite.backends.reference.lrn import Neighborhood
 
@@ -21,7 +21,7 @@ _STRIP = 8
 class TunedLRN(Backend):
     def lrn(self, x: Array, y: Array, base: Array, near: Neighborhood) -> None:
         if _applies(near, x, y, base):
-            _run(x, base, ABSENT, y, near)
+            _run(x, base, None, y, near)
         else:
             super().lrn(x, y, base, near)
 
@@ -42,7 +42,7 @@ def _run(x: Array, base: Array, dy: Array, out: Array, near: Neighborhood) -> No
     reach = min(near.size // 2, channels)
     rows = scratch("sums", parts * _STRIP * (channels + 2 * reach)).reshape(parts, -1)
     settings = rows, channels, reach, float(near.k), float(near.weight)
-    _lrn(parts, *map(flat, (x, base, dy, out)), settings)
+    _lrn(parts, flat(x), flat(base), None if dy is None else flat(dy), flat(out), settings)
 
 
 @inlined
@@ -61,7 +61,7 @@ def _sum_neighbors(terms: Array, first: int, lanes: int, reach: int) -> Any:
 
 @parallel
 def _lrn(part: Part, x: Array, base: Array, dy: Array, out: Array, settings: Any) -> None:
-    """Given dy, `out` is dx. Without it, `out` is y, and `base` is filled too."""
+    """Fills `out` with dx or, if dy is None, with y, and `base` too. Numba compiles each apart."""
     rows, channels, reach, k, weight = settings
     terms, pitch = rows[part[0]], channels + 2 * reach
     clear(terms, 0, len(terms))
@@ -70,24 +70,22 @@ def _lrn(part: Part, x: Array, base: Array, dy: Array, out: Array, settings: Any
         for row in range(min(_STRIP, end - first)):
             for c in range(0, channels, LANES):
                 at, lanes = (first + row) * channels + c, channels - c
-                value = load(x, at, lanes)
-                if len(dy):
+                if dy is not None:
                     total = load(base, at, lanes)
                     direct = load(dy, at, lanes) * _power(total)
                     store(out, at, lanes, direct)
-                    term = direct * value / total
+                    term = direct * load(x, at, lanes) / total
                 else:
-                    term = value * value
+                    term = load(x, at, lanes) * load(x, at, lanes)
                 store(terms, row * pitch + reach + c, lanes, term)
         for row in range(min(_STRIP, end - first)):
             for c in range(0, channels, LANES):
                 at, lanes = (first + row) * channels + c, channels - c
-                value = load(x, at, lanes)
                 near = _sum_neighbors(terms, row * pitch + c, lanes, reach)
-                if len(dy):
-                    direct = load(out, at, lanes)
-                    store(out, at, lanes, multiply_add(near * value, -2 * _BETA * weight, direct))
+                if dy is not None:
+                    shared, factor = near * load(x, at, lanes), -2 * _BETA * weight
+                    store(out, at, lanes, multiply_add(shared, factor, load(out, at, lanes)))
                 else:
                     total = k + weight * near
                     store(base, at, lanes, total)
-                    store(out, at, lanes, value * _power(total))
+                    store(out, at, lanes, load(x, at, lanes) * _power(total))

@@ -17,8 +17,6 @@ Axis = tuple[int, ...]
 Geometry = tuple[int, int, Axis, Axis]
 """The images, the channels, and the axes down and across."""
 
-_NO_ARGMAX = np.zeros(0, np.int32)
-
 
 class TunedPooling(Backend):
     def max_pool(self, x: Array, y: Array, argmax: Array, window: Window) -> None:
@@ -34,7 +32,7 @@ class TunedPooling(Backend):
     def average_pool(self, x: Array, y: Array, window: Window) -> None:
         x = channels_last_input("input", x)
         with channels_last_output("output", y) as y:
-            _pool(parts_for(x.size), flat(x), flat(y), _NO_ARGMAX, _geometry(x, y, window))
+            _pool(parts_for(x.size), flat(x), flat(y), None, _geometry(x, y, window))
 
     def average_pool_grad(self, dy: Array, dx: Array, window: Window) -> None:
         dy = channels_last_input("input", dy)
@@ -58,7 +56,7 @@ def _span(axis: Axis, index: int) -> tuple[int, int, int]:
 
 @parallel
 def _pool(part: Part, x: Array, y: Array, argmax: Array, geometry: Geometry) -> None:
-    """Each window's maximum or, without an `argmax` to fill, its average."""
+    """Each window's maximum or, if `argmax` is None, its average. Numba compiles each apart."""
     images, channels, down, across = geometry
     for out_row in range(*share(images * down[1], part)):
         image = out_row // down[1] * down[0] * across[0] * channels
@@ -71,14 +69,16 @@ def _pool(part: Part, x: Array, y: Array, argmax: Array, geometry: Geometry) -> 
                 for row in range(top, bottom):
                     for place in range(row * across[0] + left, row * across[0] + right):
                         value = load(x, image + place * channels + c, channels - c)
-                        if len(argmax):
+                        if argmax is not None:
                             best_place = where_greater(value, best, int_bits(place), best_place)
                             best = where_greater(value, best, value, best)
                         else:
                             total += value
-                if len(argmax):
+                if argmax is None:
+                    store(y, out + c, channels - c, total / (height * width))
+                else:
+                    store(y, out + c, channels - c, best)
                     store(argmax, out + c, channels - c, best_place)
-                store(y, out + c, channels - c, best if len(argmax) else total / (height * width))
 
 
 @parallel

@@ -42,17 +42,17 @@ def _update(
     """`first` and `second` are the history."""
     rule, penalty, proximal, grad_scale, rate, decay, momentum, square_decay, delta = settings[:9]
     mean_correction, square_correction, sgd_rate = settings[9:]
+    is_l1 = penalty == _L1
     start, end = vector_share(len(weights), part)
     for at in range(start, end, LANES):
         count = end - at
         w, h = load(weights, at, count), load(first, at, count)
         g = load(grads, at, count) * grad_scale
         if proximal:
-            slope = zeros(1) + decay if penalty == _L1 else decay * w
+            slope = zeros(1) + decay if is_l1 else decay * w
             square = g * g + slope * slope
         else:
-            sign = where_greater(w, 0, 1, where_greater(0, w, -1, 0))
-            g += decay * (sign if penalty == _L1 else w)
+            g += decay * (where_greater(w, 0, 1, where_greater(0, w, -1, 0)) if is_l1 else w)
             square = g * g
 
         if rule <= _NESTEROV:
@@ -77,7 +77,7 @@ def _update(
             step = effective_rate * mean_correction * h
 
         w -= step
-        if proximal and penalty == _L1:
+        if proximal and is_l1:
             high, low = effective_rate * decay, effective_rate * -decay
             w -= where_greater(w, high, high, where_greater(low, w, low, w))
         elif proximal:

@@ -15,7 +15,7 @@ from contest import PEERS, THREADS, Contest, Contestant, ours
 from speed import describe_for_pytorch
 from workloads import resnet50_training, shipped, write
 
-from pycaffe_lite import Net
+from pycaffe_lite import Net, set_cpu_backend
 from pycaffe_lite.schema import messages as pb
 
 BATCH = 64
@@ -54,6 +54,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=3, help="of timing, for each run")
     args = parser.parse_args()
+    set_cpu_backend("numpy")  # This process only works out shapes, and Numba may be absent.
     print(f"An SGD iteration at batch {BATCH}, with the inputs already on the GPU.")
     print("PyTorch's column is its time / ours, in its better memory order.\n")
     print(f"|{COLUMNS}|\n{'|---' * len(COLUMNS.split('|'))}|")

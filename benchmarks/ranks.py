@@ -80,7 +80,7 @@ def compare(name, lap):
     return [
         sum(4e-6 * parameter.blob.count for parameter in parameters),
         1000 * median(one for one, _, _ in rounds) / lap,
-        1000 * typical_seconds(Exchange(ranks, parameters, clips=False).average),
+        1000 * typical_seconds(Exchange(ranks, parameters, together.param).average),
         median(ranks.count * one / joint for one, joint, _ in rounds),
         median(ranks.count * one / apart for one, _, apart in rounds),
     ]

@@ -14,7 +14,7 @@ _STAMP = re.compile(
     r"(?:(?P<clock>\d\d:\d\d:\d\d(?:\.\d+)?) +(?P<thread>\S+) )?[^\]]{1,300}:\d+\]"
     r"|^(?P<epoch>\d+) +INFO: .{1,300}? : line \d+ :"  # From builds without glog.
 )
-_RANK = re.compile(r"\s*(?:[\[(][\d.]+[\])]\s*)?")  # NVIDIA's and Intel's forks put one first.
+_RANK = re.compile(r"\s*(?:[\[(][\d.]+[\])]\s*)?")  # Some forks put one first.
 
 
 @dataclass

@@ -21,12 +21,14 @@ def load_installed_plugins() -> None:
 
 
 def load_plugin(module: str) -> None:
-    """One that the user names, which may also lie in the working folder."""
+    """Imports one that the user names, from Python's path or else from the working folder."""
+    if module.endswith(".py") or {"/", "\\"} & set(module):
+        raise CaffeError(f"a plug-in needs a module's name, like my_layers, not the path {module}")
     sys.path.append(folder := str(Path.cwd()))
     try:
         _load(module, f"the plug-in module '{module}'")
-    finally:
-        sys.path.remove(folder)  # Or a prototxt's Python layer could import from there.
+    finally:  # If the folder stayed, a prototxt could import a Python layer from it.
+        sys.path[:] = [entry for entry in sys.path if entry is not folder]
 
 
 def _load(module: str, description: str) -> None:

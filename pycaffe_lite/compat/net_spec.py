@@ -10,7 +10,7 @@ from google.protobuf.message import Message
 from pycaffe_lite.core.registry import layer_type_list, meanings_of
 from pycaffe_lite.errors import NetError, locating, suggestion
 from pycaffe_lite.schema import messages as pb
-from pycaffe_lite.schema.plugin_blocks import BLOCK_NAMES, field_text
+from pycaffe_lite.schema.plugin_blocks import PLUGIN_BLOCKS, field_text
 
 _LAYER_FIELDS = pb.LayerParameter.DESCRIPTOR.fields_by_name
 _BLOCKS = {
@@ -137,8 +137,9 @@ def _assign_settings(layer: pb.LayerParameter, settings: dict[str, Any]) -> None
     """Each goes into the layer's own block, unless it is a field of every layer."""
     named = (meaning.layer_class.settings_field for meaning in meanings_of(layer.type).values())
     block_name = next(filter(None, named), _BLOCKS.get(layer.type, ""))
-    if block_name in BLOCK_NAMES:
-        loose = {key: settings.pop(key) for key in list(settings) if key not in _LAYER_FIELDS}
+    if layer.type in PLUGIN_BLOCKS:
+        general = {*_LAYER_FIELDS} - {"type", block_name}
+        loose = {key: settings.pop(key) for key in list(settings) if key not in general}
         if not isinstance(whole := loose.pop(block_name, {}), Mapping):
             raise NetError(f"{block_name} takes a dict")
         layer.plugin_block.append(field_text(block_name, {**whole, **loose}))

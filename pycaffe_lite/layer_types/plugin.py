@@ -9,8 +9,7 @@ from pycaffe_lite.core.registry import register
 from pycaffe_lite.core.roles import Role
 from pycaffe_lite.errors import NetError
 from pycaffe_lite.layer_types.python import Python, UserLayer
-from pycaffe_lite.schema import messages as pb
-from pycaffe_lite.schema.plugin_blocks import BLOCK_NAMES, read_settings
+from pycaffe_lite.schema.plugin_blocks import PLUGIN_BLOCKS, read_settings
 
 UserClass = TypeVar("UserClass", bound=type[UserLayer])
 
@@ -22,7 +21,9 @@ class Plugin(Python):
 
     @property
     def roles(self) -> Role:  # type: ignore[override]
-        return Role.USER_CODE | roles_by_name(self.spec, self.type)
+        # The nets of a fork give its losses no loss_weight, as with Caffe's own.
+        loss = Role.LOSS if self.type.endswith("Loss") else Role.NONE
+        return Role.USER_CODE | loss | roles_by_name(self.spec, self.type)
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         settings = read_settings(self.spec, self.settings_field)
@@ -37,7 +38,6 @@ def register_layer(type_name: str, *, settings: str = "") -> Callable[[UserClass
     """Makes a subclass of `caffe.Layer` a layer type. `settings` names its block in a prototxt."""
     if not isinstance(type_name, str):
         raise NetError('register_layer needs the type\'s name, as in @register_layer("Gain")')
-    is_new = settings not in ("", *pb.LayerParameter.DESCRIPTOR.fields_by_name)
     if settings and not (settings.isidentifier() and settings.endswith("_param")):
         raise NetError(f"a settings block needs a name like gain_param, not '{settings}'")
 
@@ -46,8 +46,8 @@ def register_layer(type_name: str, *, settings: str = "") -> Callable[[UserClass
             raise NetError(f"{cls} is not a subclass of caffe.Layer")
         members = {"user_class": cls, "settings_field": settings, "__module__": cls.__module__}
         register(type_name)(type(type_name, (Plugin,), members))
-        if is_new:
-            BLOCK_NAMES.add(settings)
+        if settings:
+            PLUGIN_BLOCKS[type_name] = settings
         return cls
 
     return add

@@ -9,7 +9,7 @@ from pycaffe_lite.errors import FileError, suggestion
 from pycaffe_lite.files import StrPath, as_bytes, read_text, write_bytes
 from pycaffe_lite.plugins import load_installed_plugins
 from pycaffe_lite.schema import messages as pb
-from pycaffe_lite.schema.plugin_blocks import BLOCK_NAMES, packed, unpacked
+from pycaffe_lite.schema.plugin_blocks import PLUGIN_BLOCKS, packed, unpacked
 from pycaffe_lite.schema.spelling import respelled
 from pycaffe_lite.schema.upgrade import upgrade_net, upgrade_solver
 
@@ -56,7 +56,9 @@ def explain(error: text_format.ParseError) -> str:
     reason = re.sub(r"^\d+:\d+ : ", "", str(error))
     if unknown := re.search(r'Message type "([\w.]+)" has no field named "(\w+)"', reason):
         scope = pb.POOL.FindMessageTypeByName(unknown[1])
-        hint = suggestion(unknown[2], [*scope.fields_by_name, *BLOCK_NAMES - {unknown[2]}])
+        if unknown[2] in PLUGIN_BLOCKS.values():
+            return f"give {unknown[2]} as a block, directly inside a `layer`"
+        hint = suggestion(unknown[2], [*scope.fields_by_name, *PLUGIN_BLOCKS.values()])
         return f"{scope.name} has no field '{unknown[2]}'{hint}"
     if unknown := re.search(r'Enum type "([\w.]+)" has no value named (\w+)', reason):
         choices = pb.POOL.FindEnumTypeByName(unknown[1]).values_by_name

@@ -13,9 +13,9 @@ import pycaffe_lite as caffe
 from pycaffe_lite import plugins
 from pycaffe_lite.cli.main import main
 from pycaffe_lite.core import registry
-from pycaffe_lite.export.registry import LOWERINGS
+from pycaffe_lite.export.registry import LOWERINGS, lowers
 from pycaffe_lite.export.verify import open_session
-from pycaffe_lite.schema.plugin_blocks import BLOCK_NAMES
+from pycaffe_lite.schema.plugin_blocks import PLUGIN_BLOCKS
 from tests.support import (
     assert_close,
     data,
@@ -46,7 +46,7 @@ EXPORT = "export --model net.prototxt --weights run_iter_6.caffemodel --output n
 
 @pytest.fixture(autouse=True)
 def forgetting_plugins():
-    tables = registry._MEANINGS, LOWERINGS, BLOCK_NAMES
+    tables = registry._MEANINGS, LOWERINGS, PLUGIN_BLOCKS
     before, had_alias = [table.copy() for table in tables], "caffe" in sys.modules
     yield
     for table, content in zip(tables, before, strict=True):
@@ -158,14 +158,16 @@ SETTINGS = {
     "on": True,
     "mode": "FAST",
     "text": 'a } "é"\n\\ #',
-    "sizes": [1, 2],
+    "sizes": [1, 2, 3],
+    "layer": {"gain_param": {}},
+    "type": "ReLU",
     "one": [7],
     "inner": [{"a": 1}, {}],
 }
 BLOCK = r"""gain_param: {  # A comment }
   start: - 3, rate: 2.5e-1f; on: true mode: FAST
   text: 'a } "é"\n' "\\ #"
-  sizes: 1 sizes: 0x2 one: [7] inner { a: 1 } inner < >
+  sizes: 1 sizes: [0x2, 3] layer { gain_param { } } type: "ReLU" one: [7] inner { a: 1 } inner < >
 }"""
 
 
@@ -197,6 +199,8 @@ def test_net_spec(given, gain):
     ("block", "given", "expected"),
     [
         ("power_param", "power_param { scale: 2 }", {"scale": 2}),
+        ("norm_param", "norm_param { p: 2 eps: 1 }", {"p": 2, "eps": 1}),
+        ("convolution_param", "convolution_param { pad: [1] hole: 2 }", {"pad": [1], "hole": 2}),
         ("resize_param", "resize_param { to: 2 }", {"to": 2}),
     ],
 )
@@ -211,6 +215,9 @@ def test_a_block_may_have_a_name_that_the_schema_has(block, given, expected):
     ("settings", "message"),
     [
         ("gain_param { start: }", r"layer 'y' \(Gain\): cannot read gain_param"),
+        ("gain_param { start: -x }", "Expected a value, not -x"),
+        ("gain_param { fast slow }", 'Expected ":"'),
+        ("gain_param: 3", "give gain_param as a block"),
         ("gain_param { } gain_param { }", "give gain_param once"),
         ("gain_param {\n\n}\n tpo: 'z'", "net.prototxt:5: .*no field 'tpo'"),
         ("gain_parm { }", "no field 'gain_parm'; did you mean 'gain_param'"),
@@ -221,6 +228,43 @@ def test_bad_settings(settings, message, gain):
         make_net(X + layer("Gain", "x", "y", settings))
     [problem] = caffe.check("net.prototxt").problems
     assert problem.message in str(refusal.value)
+
+
+def test_a_block_of_caffes_stays_whole_for_export_and_stays_caffes_in_other_layers():
+    @caffe.register_layer("Times", settings="scale_param")
+    class Times(caffe.Layer):
+        def reshape(self, bottom, top):
+            top[0].reshape(*bottom[0].shape)
+
+        def forward(self, bottom, top):
+            top[0].data[...] = self.settings["filler"]["value"] * bottom[0].data
+
+    lowers("Times")(lambda g, layer, x: g.op("Mul", x, g.floats(layer.settings["filler"]["value"])))
+    block = "scale_param { filler { value: 3 } }"
+    type_last = f'layer {{ name: "a" bottom: "x" top: "a" {block} type: "Times" }}'
+    caffe.export_onnx(make_net(X + type_last + layer("Scale", "a", "y", block)), "net.onnx")
+    [found] = open_session("net.onnx").run(None, {"x": np.ones((2, 3), np.float32)})
+    assert (found == 9).all()
+
+
+@pytest.mark.parametrize(("given", "weight"), [("", 1), ("loss_weight: 0.5", 0.5)])
+def test_a_loss_has_weight_1_by_default(given, weight):
+    reshape = {"reshape": lambda self, bottom, top: top[0].reshape()}
+    caffe.register_layer("FocalLoss")(type("Focal", (caffe.Layer,), reshape))
+    assert make_net(X + layer("FocalLoss", "x", "y", given)).blob_loss_weights["y"] == weight
+
+
+@pytest.mark.parametrize("path", ["gain_layer.py", "./gain_layer"])
+def test_the_flag_takes_no_path(path, in_working_folder, capsys):
+    assert main(["check", str(write("net.prototxt", X)), "--plugin", path]) == 1
+    assert "needs a module's name" in capsys.readouterr().err
+
+
+def test_a_working_folder_on_the_module_path_keeps_its_place(in_working_folder, monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    before = sys.path.copy()
+    plugins.load_plugin("gain_layer")
+    assert sys.path == before
 
 
 def test_check_knows_its_shapes_and_reports_its_exceptions(gain):

@@ -4,10 +4,12 @@ import os
 import sys
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import TextIO
 
+from pycaffe_lite.core.ranks import job
 from pycaffe_lite.files import reporting
 from pycaffe_lite.net import Net, debug
 from pycaffe_lite.net.evaluation import Output
@@ -16,6 +18,7 @@ from pycaffe_lite.solver.update import is_proximal
 from pycaffe_lite.sparsity import measure_sparsity
 
 _SEVERITIES = "IWEF"
+_ERRORS = _SEVERITIES.index("E")
 
 
 class _Settings:
@@ -25,6 +28,22 @@ class _Settings:
 
 
 SETTINGS = _Settings()
+
+
+@contextmanager
+def logging_as_asked(folder: str | None, least_severity: int) -> Iterator[None]:
+    """With a folder, the lines also go into a new file there. Only rank 0 logs more than errors."""
+    if job().rank:
+        folder, least_severity = None, max(least_severity, _ERRORS)
+    if folder:
+        with reporting("write logs in", folder):
+            Path(folder).mkdir(parents=True, exist_ok=True)
+        SETTINGS.copy = Path(folder, f"caffe.log.INFO.{datetime.now():%Y%m%d-%H%M%S}.{os.getpid()}")
+    SETTINGS.least_severity = least_severity
+    try:
+        yield
+    finally:
+        SETTINGS.least_severity, SETTINGS.copy = 0, None
 
 
 def init_log(level: int | None = None, stderr: bool = True) -> None:

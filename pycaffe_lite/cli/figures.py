@@ -22,7 +22,7 @@ def figure_in(path: Path) -> Iterator[Any]:
         from matplotlib.ticker import LogFormatter, LogFormatterMathtext
     except ImportError:
         raise CaffeError("drawing needs matplotlib, which the `plot` extra installs") from None
-    # Names are not formulas, so the ticks cannot be either.
+    # A $ in a name must not start a formula. Log axes then need tick labels without formulas.
     with rc_context(
         {"text.parse_math": False, "text.usetex": False, "axes.formatter.use_mathtext": False}
     ):

@@ -10,9 +10,8 @@ from types import ModuleType
 
 from pycaffe_lite import __version__
 from pycaffe_lite.cli import commands, gflags, tools
-from pycaffe_lite.cli.log import log, logging_as_asked, printable
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.logs import silence
+from pycaffe_lite.logs import log, logging_as_asked, printable, silence
 from pycaffe_lite.parallel import data_parallel
 from pycaffe_lite.plugins import load_plugin
 

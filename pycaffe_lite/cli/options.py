@@ -35,22 +35,29 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def named_shape(text: str) -> tuple[str, list[int]]:
+    name, _, sizes = text.rpartition("=")
+    if not name or not (dims := comma_list(sizes.lower().replace("x", ","))):
+        raise ArgumentTypeError(f"'{text}' is not like data=1,3,224,224")
+    return name.strip(), list(map(positive, dims))
+
+
 def add_dialect_arguments(parser: ArgumentParser) -> None:
     """For every command that reads a net. `main` imports the plug-ins."""
     add = parser.add_argument
     add("--fork", type=str.lower, choices=fork_names(), help="whose layer a shared name means")
-    add(
-        "--plugin",
-        action="append",
-        metavar="MODULE",
-        help="import this module, which registers layers; may be repeated",
-    )
+    add("--plugin", action="append", metavar="MODULE", help="import its layers; may be repeated")
 
 
 def add_state_arguments(parser: ArgumentParser) -> None:
     add_dialect_arguments(parser)
     parser.add_argument("--stage", type=comma_list, default=[], help="net stages, comma-separated")
     parser.add_argument("--level", type=int, help="net level")
+
+
+def net_state(args: Namespace) -> dict[str, Any]:
+    """The flags of `add_state_arguments`, as keywords for `check` and `export_files`."""
+    return {"level": args.level, "stages": args.stage, "fork": args.fork}
 
 
 def add_phase_argument(parser: ArgumentParser) -> None:
@@ -60,14 +67,20 @@ def add_phase_argument(parser: ArgumentParser) -> None:
 def add_model_arguments(parser: ArgumentParser, *, weights: bool) -> None:
     parser.add_argument("--model", required=True, metavar="FILE", help="the net's prototxt")
     if weights:
-        parser.add_argument(
-            "--weights",
-            required=True,
-            type=file_list,
-            metavar="FILES",
-            help="its .caffemodel files, comma-separated",
-        )
+        help = "its .caffemodel files, comma-separated"
+        parser.add_argument("--weights", required=True, type=file_list, metavar="FILES", help=help)
     add_state_arguments(parser)
+
+
+def add_iterations_argument(parser: ArgumentParser, unit: str, default: int = 50) -> None:
+    help = f"{unit} (default: {default})"
+    parser.add_argument("--iterations", type=positive, default=default, metavar="N", help=help)
+
+
+def add_shape_argument(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    help = "an input's shape, in place of its data's or its own; may be repeated"
+    add("--shape", type=named_shape, action="append", default=[], metavar="BLOB=N,C,H,W", help=help)
 
 
 def add_conversion_arguments(parser: ArgumentParser) -> None:
@@ -92,16 +105,11 @@ def load_net(args: Namespace, phase: int, weights: Sequence[str] = ()) -> Net:
 
 
 def add_device_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--gpu", metavar="IDS", help="run on these GPUs (or `all`), through CuPy")
-    parser.add_argument(
-        "--backend",
-        choices=backends.CPU_BACKENDS,
-        default="cpu",
-        help="the CPU's kernels: tuned (cpu, the default) or plain (numpy)",
-    )
-    parser.add_argument(
-        "--threads", type=positive, metavar="N", help="for the tuned kernels (default: one a core)"
-    )
+    add = parser.add_argument
+    add("--gpu", metavar="IDS", help="run on these GPUs (or `all`), through CuPy")
+    help = "the CPU's kernels: tuned (cpu, the default) or plain (numpy)"
+    add("--backend", choices=backends.CPU_BACKENDS, default="cpu", help=help)
+    add("--threads", type=positive, metavar="N", help="for the tuned kernels (default: one a core)")
 
 
 def select_device(args: Namespace, wished_gpu: int | None = None) -> None:
@@ -137,7 +145,7 @@ def open_gpu(device: int) -> Any:
 
 
 def _own_gpu(ids: list[int]) -> int:
-    """A machine's ranks take one each. If there is only one, it is all that each of them sees."""
+    """This rank's GPU. A machine's ranks take one each, unless only one is named."""
     ranks = job()
     if ranks.count == 1 or len(ids) == 1:
         return ids[0]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from pycaffe_lite.cli.log import printable
+from pycaffe_lite.logs import printable
 
 
 def table(rows: Sequence[Sequence[str]], text_columns: int) -> Iterator[str]:

@@ -5,10 +5,8 @@ from itertools import islice
 
 import numpy as np
 
-from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.compat.transformer import Transformer
-from pycaffe_lite.core.blob import Blob
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.core import Array, Blob, NetError
 from pycaffe_lite.files import StrPath
 from pycaffe_lite.net import Net
 from pycaffe_lite.schema.messages import TEST

@@ -1,7 +1,7 @@
-"""The base of all layers, and the registry of their types."""
+"""The base of all layers."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import partial
 from math import prod
 from pathlib import Path
@@ -32,18 +32,20 @@ class Layer:
 
     num_bottoms: int | range = 1
     num_tops: int | range = 1
+    differentiable_bottoms: Container[int] = range(2**31)
+    """The positions of the bottoms that a gradient can flow to. None flows to labels."""
     roles = Role.NONE
     settings_field = ""
     """The name of its own block of settings."""
     window: Window | None = None
     fuses_as: str | None = None
-    """Its part in the chain that `graph.merging` finds."""
+    """Its part in a BatchNorm, Scale and ReLU that run as one: normalize, scale or rectify."""
     state: Blob | None = None
     """What a recurrent layer carries from one pass to the next."""
     learns = True
     """False if its blobs are statistics, which a solver must leave alone."""
     works_in_place = False
-    """It is right with one blob as bottom and top. If not, the net keeps them apart."""
+    """True if one blob can be both its bottom and its top. If not, the net keeps them apart."""
     backward_reads_top = False
     """`backward` needs the top's values, so the net saves them from later in-place layers."""
     has_fixed_shapes = True
@@ -68,14 +70,15 @@ class Layer:
         self.overwritten_tops: set[int] = set()
         """The tops that a layer changes in place. They must not share a bottom's memory."""
         self.unfilled: list[tuple[Blob, pb.FillerParameter]] = []
-        """They wait for `fill_params`, so that setting up takes no memory."""
+        """The blobs that `fill_params` has yet to fill. Until then they take no memory."""
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         """Checks the settings and creates the parameters."""
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        """Shapes the tops. By default there is one, shaped like the first bottom."""
-        top[0].reshape(*bottom[0].shape)
+        """Shapes the tops, by default like the first bottom."""
+        for blob in top:
+            blob.reshape(*bottom[0].shape)
 
     def check_values(self) -> None:
         """Refuses bad input before each pass. It may use the host, whatever `needs_host` says."""
@@ -83,20 +86,19 @@ class Layer:
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         raise NotImplementedError
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         """Is called only if a parameter or a differentiable bottom needs its gradient."""
         raise NotImplementedError
 
     def differentiable(self, bottom_index: int) -> bool:
-        """Whether a gradient can flow to this bottom. None flows to labels."""
-        return True
+        return bottom_index in self.differentiable_bottoms
 
     def is_weight(self, param: Blob) -> bool:
         """Whether a parameter holds filters or rows, and not biases, scales or statistics."""
         return len(param.shape) > 1
 
     def unit_shape(self, param: Blob) -> Shape:
-        """A parameter as (groups, any, outputs, any): one filter or row to a group and output."""
+        """A 4-axis view of a parameter, in which [g, :, k, :] is filter or row k of group g."""
         return 1, 1, (param.shape or (1,))[0], prod(param.shape[1:])
 
     @property
@@ -113,7 +115,7 @@ class Layer:
         return None
 
     def channel_places(self, places: Array, index: int, bottom: Blobs, top: Blobs) -> Array | None:
-        """Where those places on axis 1 of a bottom end up, unless they are mixed with others."""
+        """Maps positions on axis 1 of a bottom to those in the top. None if channels are mixed."""
         return places if Role.PER_CHANNEL in self.roles else None
 
     def inference_spec(self, freeze_statistics: bool) -> pb.LayerParameter:
@@ -143,7 +145,7 @@ class Layer:
         return None
 
     def mark(self) -> Callable[[], None] | None:
-        """Quickly notes what a pass moves, `statistics` and `state` apart. The result undoes it."""
+        """Returns a function that undoes later passes, except for `statistics` and `state`."""
         progress = self.save_progress()
         return None if progress is None else partial(self.restore_progress, progress)
 
@@ -186,6 +188,11 @@ class Layer:
         self.slots.append(Slot(self.blobs, position))
         return self.slots[-1]
 
+    def add_channel_sums(self, param: Blob | None, dy: Array, times: Array | None = None) -> None:
+        """Adds Σ dy · times over each channel to a bias's or scale's gradient, if it needs one."""
+        if param is not None and param.needs_grad:
+            param.grads.update(-1)[...] += self.ops.channel_sums(dy, times)
+
     def fill_params(self) -> None:
         for blob, filler in self.unfilled:
             fill(blob, filler)
@@ -204,14 +211,14 @@ def describe(spec: pb.LayerParameter) -> str:
 
 
 def roles_by_name(spec: pb.LayerParameter, kind: str) -> Role:
-    """Of a layer whose code is not at hand, judging by its wiring and by the name of its kind."""
+    """Guesses the roles of a user's or an unknown layer, from its wiring and its type's name."""
     if any(spec.loss_weight) or re.search("(Loss|Accuracy)(Layer)?$", kind):
         return Role.SCORER
     return Role.NONE if spec.bottom else Role.SOURCE
 
 
 def fillers(spec: pb.LayerParameter) -> Iterator[tuple[Any, str, pb.FillerParameter]]:
-    """Each filler, after the block and the field that hold it."""
+    """Each filler in a layer's settings, as (the block that holds it, its field, the filler)."""
     for field, block in spec.ListFields():
         for inner, value in block.ListFields() if field.name.endswith("_param") else ():
             if inner.message_type is pb.FillerParameter.DESCRIPTOR:

@@ -28,7 +28,7 @@ class Meaning(NamedTuple):
     """True if this meaning holds when nothing shows another, as BVLC's always does."""
 
     def fits(self, spec: pb.LayerParameter) -> bool:
-        """Whether the fork's name alone may choose it for a layer."""
+        """Whether --fork, the weights or the other layers may choose this meaning for a layer."""
         counts = self.layer_class.num_bottoms
         takes = len(spec.bottom) in ([counts] if isinstance(counts, int) else counts)
         return takes and not self.needs_evidence
@@ -43,7 +43,8 @@ def register(type_name: str, **signs: Any) -> Callable[[LayerClass], LayerClass]
 
     def add(cls: LayerClass) -> LayerClass:
         in_folder = cls.__module__.partition("pycaffe_lite.dialects.")[2]
-        fork, known = in_folder.partition(".")[0] or BVLC, _MEANINGS.setdefault(type_name, {})
+        fork = in_folder.partition(".")[0] or BVLC
+        known = _MEANINGS.setdefault(type_name, {})
         # Only a fork may give a second meaning to a name.
         if taken := known.get(fork) if in_folder else next(iter(known.values()), None):
             owner = taken.layer_class.__module__
@@ -55,7 +56,7 @@ def register(type_name: str, **signs: Any) -> Callable[[LayerClass], LayerClass]
 
 
 def fields_given(block: Any, *names: str) -> str:
-    """Those of the fields that a settings block gives, as evidence."""
+    """Lists which of the fields a settings block gives, in words for `Meaning.evidence`."""
     return " and ".join(filter(block.HasField, names))
 
 
@@ -70,7 +71,7 @@ def forks_shown(spec: pb.LayerParameter) -> dict[str, str]:
 
 
 def meaning_of(spec: pb.LayerParameter) -> Meaning:
-    """By the layer's own fields. `dialects.settle` puts all other evidence into its `fork`."""
+    """Goes by the layer's own fields. `dialects.settle` has put other evidence in its `fork`."""
     if not (meanings := meanings_of(spec.type)):
         hint = suggestion(spec.type, _MEANINGS)
         raise NetError(f"layer '{spec.name}' has the unknown type '{spec.type}'{hint}")

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
-from pycaffe_lite.backends.arrays import Shape
-from pycaffe_lite.core.blob import Blobs
-from pycaffe_lite.core.layer import Layer, describe
+from pycaffe_lite.core import Blobs, Layer, Shape
+from pycaffe_lite.core.layer import describe
 from pycaffe_lite.core.registry import BVLC, Meaning, fork_names, forks_shown, meanings_of
 from pycaffe_lite.errors import NetError, not_one_of
 from pycaffe_lite.files import StrPath

@@ -1,10 +1,6 @@
 """Accuracy."""
 
-from pycaffe_lite.core.blob import Blobs
-from pycaffe_lite.core.layer import ONE_OR_TWO
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.core.roles import Role
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.core import ONE_OR_TWO, Blobs, NetError, Role, register
 from pycaffe_lite.layer_types.labels import Labelled, Labels
 
 
@@ -17,9 +13,7 @@ class Accuracy(Labelled):
 
     num_bottoms, num_tops = 2, ONE_OR_TWO
     roles = Role.SCORER
-
-    def differentiable(self, bottom_index: int) -> bool:
-        return False
+    differentiable_bottoms = ()
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.accuracy_param

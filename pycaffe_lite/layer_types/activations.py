@@ -1,15 +1,8 @@
 """Layers that treat each element alone."""
 
-from collections.abc import Sequence
-
-from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.reference.elements import logistic
-from pycaffe_lite.core.blob import Blob, Blobs
-from pycaffe_lite.core.layer import Layer
+from pycaffe_lite.core import Array, Blob, Blobs, Layer, NetError, Role, register
 from pycaffe_lite.core.random import STREAM
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.core.roles import Role
-from pycaffe_lite.errors import NetError
 from pycaffe_lite.schema import messages as pb
 
 
@@ -29,7 +22,7 @@ class Elementwise(Layer):
         x = bottom[0].values.read_any()
         self.apply(x, top[0].values.write_any(like=x))
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         x, y, dy = bottom[0].values.read_any(), top[0].values.read_any(), top[0].grads.read_any()
         self.apply_grad(x, y, dy, bottom[0].grads.write_any(like=dy))
 
@@ -77,7 +70,7 @@ class PReLU(Elementwise):
     def apply_grad(self, x: Array, y: Array, dy: Array, dx: Array) -> None:
         self.ops.prelu_grad(x, dy, dx, self.slopes.values.read(-1))
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         if self.slopes.needs_grad:
             sums = self.ops.prelu_slope_grad(bottom[0].values.read_any(), top[0].grads.read_any())
             self.slopes.grads.update()[...] += sums if self.slopes.shape else sums.sum()
@@ -195,7 +188,5 @@ class Dropout(Elementwise):
         self._mask(dy, dx)
 
     def _mask(self, source: Array, target: Array) -> None:
-        if self.phase == pb.TRAIN:
-            self.xp.multiply(source, self.factors.values.read(), out=target)
-        else:
-            self.xp.multiply(source, self.test_scale, out=target)
+        factors = self.factors.values.read() if self.phase == pb.TRAIN else self.test_scale
+        self.xp.multiply(source, factors, out=target)

@@ -1,14 +1,9 @@
 """Layers that normalize each sample by its own values."""
 
-from collections.abc import Sequence
 from math import prod
 
-from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.reference.lrn import Neighborhood
-from pycaffe_lite.core.blob import Blob, Blobs
-from pycaffe_lite.core.layer import Layer
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.core import Array, Blob, Blobs, Layer, NetError, register
 from pycaffe_lite.schema import messages as pb
 
 
@@ -41,7 +36,7 @@ class LRN(Layer):
         y, base = top[0].values.write_any(like=x), self._base.values.write_any(like=x)
         self.ops.lrn(x, y, base, self.neighborhood)
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         x, base = bottom[0].values.read_any(), self._base.values.read_any()
         dy, dx = top[0].grads.read_any(), bottom[0].grads.write_any(like=x)
         self.ops.lrn_grad(x, base, dy, dx, self.neighborhood)
@@ -73,7 +68,7 @@ class MVN(Layer):
         if self.divides:
             y /= self.xp.sqrt(self._means(y * y), out=self._std.values.write()) + self.eps
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         """dx = (dy − mean(dy)) / (std + eps) − y · mean(dy · y) / std"""
         dy, dx = top[0].grads.read(*self._rows), bottom[0].grads.write(*self._rows)
         self.xp.subtract(dy, self._means(dy), out=dx)

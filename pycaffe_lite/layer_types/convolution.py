@@ -1,16 +1,11 @@
 """Convolution, its transpose, and the laying out of its windows."""
 
-from collections.abc import Sequence
 from math import prod
 
 from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.backends.window import Window
-from pycaffe_lite.core.blob import Blob, Blobs
-from pycaffe_lite.core.layer import ONE_OR_MORE, Layer
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.core.roles import Role
+from pycaffe_lite.core import ONE_OR_MORE, Blob, Blobs, Layer, NetError, Role, register
 from pycaffe_lite.core.storage import Buffer
-from pycaffe_lite.errors import NetError
 from pycaffe_lite.layer_types.geometry import per_axis
 
 
@@ -109,11 +104,10 @@ class ConvolutionBase(Sliding):
         for source, target in zip(bottom, top, strict=True):
             self.apply(self._read(source.values), w, b, self._write(target.values))
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         for target, propagate, source in zip(top, propagate_down, bottom, strict=True):
             dy = self._read(target.grads)
-            if self.bias is not None and self.bias.needs_grad:
-                self.bias.grads.update()[...] += self.ops.channel_sums(dy)
+            self.add_channel_sums(self.bias, dy)
             if self.weight.needs_grad:
                 self.add_weight_grad(self._read(source.values), dy, self.weight.grads.update())
             if propagate:
@@ -185,5 +179,5 @@ class Im2col(Sliding):
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         self.ops.im2col(self._read(bottom[0].values), self._write(top[0].values), self.window)
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         self.ops.im2col_grad(self._read(top[0].grads), self._write(bottom[0].grads), self.window)

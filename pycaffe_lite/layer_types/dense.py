@@ -1,14 +1,8 @@
 """Fully connected layers, on features or on indices."""
 
-from collections.abc import Sequence
 from math import prod
 
-from pycaffe_lite.backends.arrays import Array, Shape
-from pycaffe_lite.core.blob import Blob, Blobs
-from pycaffe_lite.core.layer import Layer
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.core.roles import Role
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.core import Array, Blob, Blobs, Layer, NetError, Role, Shape, register
 from pycaffe_lite.layer_types.labels import indices
 
 
@@ -47,12 +41,11 @@ class InnerProduct(Layer):
         if self.bias is not None:
             y += self.bias.values.read()
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         x, dy = bottom[0].values.read(-1, self.fan_in), top[0].grads.read(-1, self.fan_out)
         if self.weight.needs_grad:
             self.ops.gemm(dy.T, x, out=self.out_by_in(self.weight.grads.update()), add=True)
-        if self.bias is not None and self.bias.needs_grad:
-            self.bias.grads.update()[...] += self.ops.channel_sums(dy)
+        self.add_channel_sums(self.bias, dy)
         if propagate_down[0]:
             w = self.out_by_in(self.weight.values.read())
             self.ops.gemm(dy, w, out=bottom[0].grads.write(-1, self.fan_in))
@@ -74,6 +67,7 @@ class Embed(Layer):
     """y = W[x] + b: each index in x picks a row of W, which is (input_dim, num_output)."""
 
     roles, needs_host = Role.LINEAR, True
+    differentiable_bottoms = ()
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.embed_param
@@ -82,9 +76,6 @@ class Embed(Layer):
         self.rows, self.fan_out = p.input_dim, p.num_output
         self.weight = self.add_param((self.rows, self.fan_out), p.weight_filler)
         self.bias = self.add_param((self.fan_out,), p.bias_filler) if p.bias_term else None
-
-    def differentiable(self, bottom_index: int) -> bool:
-        return False
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         top[0].reshape(*bottom[0].shape, self.fan_out)
@@ -95,12 +86,11 @@ class Embed(Layer):
         if self.bias is not None:
             y += self.bias.values.read()
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         dy = top[0].grads.read(-1, self.fan_out)
         if self.weight.needs_grad:
             self.ops.add_rows(self.weight.grads.update(), self._picked(bottom), dy)
-        if self.bias is not None and self.bias.needs_grad:
-            self.bias.grads.update()[...] += self.ops.channel_sums(dy)
+        self.add_channel_sums(self.bias, dy)
 
     def _picked(self, bottom: Blobs) -> Array:
         return indices(self.xp, bottom[0].values.read(-1), self.rows, "index", "rows (input_dim)")

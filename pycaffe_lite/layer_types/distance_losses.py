@@ -1,11 +1,6 @@
 """Losses that measure a distance, to a target or past a margin. N is the batch size."""
 
-from collections.abc import Sequence
-
-from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.core.blob import Blobs
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.core import Array, Blobs, NetError, register
 from pycaffe_lite.layer_types.labels import Labelled, Labels
 from pycaffe_lite.layer_types.losses import ElementwiseLoss, Loss
 from pycaffe_lite.schema import messages as pb
@@ -18,14 +13,13 @@ DISTANCE_GUARD = 1e-4
 class EuclideanLoss(ElementwiseLoss):
     """Σ(a − b)² / 2N."""
 
-    def differentiable(self, bottom_index: int) -> bool:
-        return bottom_index < 2
+    differentiable_bottoms = (0, 1)
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         costs, _ = self.costs(self._difference(bottom), bottom)
         top[0].values.write()[...] = costs.sum() / (2 * self.batch)
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         difference = self._difference(bottom)
         _, slopes = self.costs(difference, bottom)
         gradient = difference * (slopes * top[0].grads.read() / self.batch)
@@ -86,7 +80,7 @@ class HingeLoss(Loss, Labelled):
         costs = shortfalls**2 if self.squared else shortfalls
         top[0].values.write()[...] = costs.sum() / self.batch
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         shortfalls, own = self._shortfalls(bottom)
         slopes = 2 * shortfalls if self.squared else self.xp.sign(shortfalls)
         slopes *= top[0].grads.read() / self.batch

@@ -2,11 +2,7 @@
 
 from collections.abc import Sequence
 
-from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.core.blob import Blobs
-from pycaffe_lite.core.layer import ONE_OR_MORE, Layer
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.core import ONE_OR_MORE, Array, Blobs, Layer, NetError, register
 from pycaffe_lite.schema import messages as pb
 
 
@@ -47,7 +43,7 @@ class Eltwise(Layer):
         else:
             self._combine(xs, y)
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         xs, dy = [blob.values.read_any() for blob in bottom], top[0].grads.read_any()
         winners = self._winners(xs) if self.operation == "MAX" else None
         # The first bottom comes last: in place, its gradient replaces dy.

@@ -1,15 +1,9 @@
 """Losses that are cross-entropies. Z is what `loss_param` normalises by, and N the batch size."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.reference.elements import logistic
-from pycaffe_lite.core.blob import Blob, Blobs
-from pycaffe_lite.core.layer import ONE_OR_TWO
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.core import ONE_OR_TWO, Array, Blob, Blobs, NetError, register
 from pycaffe_lite.files import locate
 from pycaffe_lite.layer_types.labels import Labelled, Labels, not_ignored
 from pycaffe_lite.layer_types.losses import ElementwiseLoss, Loss
@@ -61,7 +55,7 @@ class SoftmaxWithLoss(NormalizedLoss, Labelled):
         if len(top) > 1:
             top[1].values.write(*p.shape)[...] = p
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         p, (classes, counted) = self.probabilities.values.read(), self.labels.read(self.xp)
         dx = bottom[0].grads.write(*p.shape)
         dx[...] = self.entropies_grad(p, classes)
@@ -138,7 +132,7 @@ class MultinomialLogisticLoss(Loss, Labelled):
         _, chosen = self._chosen(bottom)
         top[0].values.write()[...] = -self.xp.log(chosen).sum() / self.batch
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         classes, chosen = self._chosen(bottom)
         slopes = -top[0].grads.read() / self.batch / chosen
         own = self.labels.one_hot(self.xp, classes)
@@ -164,7 +158,7 @@ class SigmoidCrossEntropyLoss(NormalizedLoss, ElementwiseLoss):
         total = xp.where(counted, entropies, 0).sum()
         top[0].values.write()[...] = total / self.divisor(counted, self.batch)
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         xp, (x, target, counted) = self.xp, self._operands(bottom)
         dx = bottom[0].grads.write(-1)
         dx[...] = xp.where(counted, logistic(xp, x) - target, 0)

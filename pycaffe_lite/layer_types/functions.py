@@ -3,10 +3,7 @@
 from math import inf, log
 from typing import Any
 
-from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.core.blob import Blobs
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.core import Array, Blobs, NetError, register
 from pycaffe_lite.layer_types.activations import Elementwise
 
 
@@ -43,12 +40,10 @@ class Threshold(Elementwise):
     """y = 1 where x > threshold, else 0."""
 
     works_in_place = True
+    differentiable_bottoms = ()
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         self.threshold = self.spec.threshold_param.threshold
-
-    def differentiable(self, bottom_index: int) -> bool:
-        return False
 
     def apply(self, x: Array, y: Array) -> None:
         y[...] = x > self.threshold

@@ -2,13 +2,9 @@
 
 from pathlib import Path
 
-from pycaffe_lite.core.blob import Blobs
-from pycaffe_lite.core.layer import Layer
+from pycaffe_lite.core import Blobs, Layer, NetError, Role, register
 from pycaffe_lite.core.ranks import feeding
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.core.roles import Role
 from pycaffe_lite.data.hdf5_output import GrowingFile
-from pycaffe_lite.errors import NetError
 from pycaffe_lite.schema import messages as pb
 
 
@@ -21,6 +17,7 @@ class Hdf5Output(Layer):
 
     num_bottoms, num_tops = 2, 0
     roles, needs_host = Role.SCORER, True
+    differentiable_bottoms = ()
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         self.file_name: str = self.spec.hdf5_output_param.file_name
@@ -42,9 +39,6 @@ class Hdf5Output(Layer):
         for data, label in self.ranks.gather(batch):
             if data.size and label.size:
                 self.file.append({"data": data, "label": label})
-
-    def differentiable(self, bottom_index: int) -> bool:
-        return False
 
     def save_progress(self) -> pb.LayerProgress:
         return pb.LayerProgress(source=self.file_name, position=self.file.rows)

@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 
 from pycaffe_lite.backends.arrays import Array, ArrayModule
-from pycaffe_lite.core.blob import Blobs
-from pycaffe_lite.core.layer import Layer
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.core import Blobs, Layer, NetError
 
 
 class Labels:

@@ -1,9 +1,8 @@
 """What all loss layers share. Each has a scalar top, whose gradient is its loss weight."""
 
-from pycaffe_lite.core.blob import Blobs
-from pycaffe_lite.core.layer import Layer
-from pycaffe_lite.core.roles import Role
-from pycaffe_lite.errors import NetError
+from collections.abc import Container
+
+from pycaffe_lite.core import Blobs, Layer, NetError, Role
 
 
 class Loss(Layer):
@@ -11,9 +10,7 @@ class Loss(Layer):
 
     num_bottoms: int | range = 2
     roles = Role.SCORER | Role.LOSS
-
-    def differentiable(self, bottom_index: int) -> bool:
-        return bottom_index == 0
+    differentiable_bottoms: Container[int] = (0,)
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         first, second = bottom[0].shape, bottom[1].shape

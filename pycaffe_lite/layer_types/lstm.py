@@ -1,12 +1,6 @@
 """Long short-term memory: one step of it as a layer, and whole sequences."""
 
-from collections.abc import Sequence
-
-from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.core.blob import Blob, Blobs
-from pycaffe_lite.core.layer import Layer
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.core import Array, Blob, Blobs, Layer, NetError, register
 from pycaffe_lite.layer_types.recurrent import Recurrent
 
 
@@ -34,13 +28,11 @@ class LSTMUnit(Layer):
     """
 
     num_bottoms, num_tops = 3, 2
+    differentiable_bottoms = (0, 1)
     backward_reads_top = True
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         self.gates = Blob()
-
-    def differentiable(self, bottom_index: int) -> bool:
-        return bottom_index < 2
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         c, z, cont = (blob.shape for blob in bottom)
@@ -56,7 +48,7 @@ class LSTMUnit(Layer):
         self.gates.values.write()[...] = bottom[1].values.read()
         self.ops.lstm_cell(*self._inputs(bottom), *(blob.values.write()[0] for blob in top))
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         c, dh = top[0].values.read()[0], top[1].grads.read()[0]
         dc, dz = top[0].grads.read()[0].copy(), self.gates.grads.write()[0]
         self.ops.lstm_cell_grad(*self._inputs(bottom), c, dc, dh, dz)

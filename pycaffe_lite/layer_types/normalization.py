@@ -1,20 +1,14 @@
 """BatchNorm, and the Scale and Bias layers that follow it."""
 
-from collections.abc import Sequence
 from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.reference.normalization import ScaledOutput
-from pycaffe_lite.core.blob import Blob, Blobs
-from pycaffe_lite.core.layer import ONE_OR_TWO, Layer
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.core.roles import Role
+from pycaffe_lite.core import ONE_OR_TWO, Array, Blob, Blobs, Layer, NetError, Role, register
 from pycaffe_lite.core.storage import Buffer
-from pycaffe_lite.errors import NetError
 from pycaffe_lite.schema import messages as pb
 
 
@@ -47,7 +41,7 @@ class BatchNorm(Layer):
         return spec
 
     def recalibration_spec(self) -> pb.LayerParameter:
-        """With nothing forgotten, its blobs are plain sums."""
+        """A moving_average_fraction of 1 forgets no batch, so the blobs become plain sums."""
         p = (spec := pb.copy_of(self.spec)).batch_norm_param
         p.use_global_stats, p.moving_average_fraction = False, 1
         return spec
@@ -67,7 +61,7 @@ class BatchNorm(Layer):
         top[0].reshape(*shape)
 
     def check_values(self) -> None:
-        """Only a file or a script can set this fault, so blobs on a GPU need not be fetched."""
+        """Only a file or a script sets a weight of 0, so blobs on a GPU need no check."""
         if not (self.frozen and any(blob.values.storage.is_fresh_on_host for blob in self.blobs)):
             return
         *sums, weight = (blob.values for blob in self.blobs[:3])
@@ -94,7 +88,7 @@ class BatchNorm(Layer):
         x = bottom[0].values.read_any()
         self.normalize(x, top[0].values.write_any(like=x))
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         dy = top[0].grads.read_any()
         dx = bottom[0].grads.write_any(like=dy)
         if self.frozen:  # Then nothing needs the sums over dy.
@@ -111,9 +105,8 @@ class BatchNorm(Layer):
     def normalize_grad(
         self, dy: Array, dx: Array, y: Array, scaled: ScaledOutput | None = None
     ) -> tuple[Array, Array]:
-        return self.ops.normalize_grad(
-            dy, dx, y, self.inverse_std.values.read(), self.frozen, scaled
-        )
+        inverse_std = self.inverse_std.values.read()
+        return self.ops.normalize_grad(dy, dx, y, inverse_std, self.frozen, scaled)
 
     def _learn_statistics(self, x: Array) -> tuple[Array, Array]:
         """The batch's mean and variance."""
@@ -166,10 +159,9 @@ class Broadcast(Layer):
         return self.weight or bottom[1]
 
     def _operand_grad(
-        self, bottom: Blobs, propagate_down: Sequence[bool], dy: Array, times: Array | None = None
+        self, bottom: Blobs, propagate_down: list[bool], dy: Array, times: Array | None = None
     ) -> None:
-        if self.weight is not None and self.weight.needs_grad:
-            self.weight.grads.update(-1)[...] += self.ops.channel_sums(dy, times)
+        self.add_channel_sums(self.weight, dy, times)
         if self.weight is None and propagate_down[1]:
             bottom[1].grads.write(-1)[...] = self.ops.channel_sums(dy, times)
 
@@ -214,10 +206,9 @@ class Scale(Broadcast):
             shift=self.bias.values.read(-1) if self.bias else None,
         )
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         x, dy = self._read(bottom[0].values), self._read(top[0].grads)
-        if self.bias is not None and self.bias.needs_grad:
-            self.bias.grads.update(-1)[...] += self.ops.channel_sums(dy)
+        self.add_channel_sums(self.bias, dy)
         self._operand_grad(bottom, propagate_down, dy, times=x)
         if propagate_down[0]:
             scale = self._operand(bottom).values.read(-1)
@@ -242,7 +233,7 @@ class Bias(Broadcast):
         x, shift = self._read(bottom[0].values), self._operand(bottom).values.read(-1)
         self.ops.channel_affine(x, self._write(top[0].values, like=x), shift=shift)
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         self._operand_grad(bottom, propagate_down, self._read(top[0].grads))
         if propagate_down[0]:
             bottom[0].grads.copy(top[0].grads)

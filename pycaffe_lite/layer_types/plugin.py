@@ -3,11 +3,8 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from pycaffe_lite.core.blob import Blobs
+from pycaffe_lite.core import Blobs, NetError, Role, register
 from pycaffe_lite.core.layer import roles_by_name
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.core.roles import Role
-from pycaffe_lite.errors import NetError
 from pycaffe_lite.layer_types.python import Python, UserLayer
 from pycaffe_lite.schema.plugin_blocks import PLUGIN_BLOCKS, read_settings
 

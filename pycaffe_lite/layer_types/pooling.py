@@ -1,18 +1,14 @@
 """Pooling."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import accumulate
 from math import prod
 
 import numpy as np
 
-from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.backends.window import Window
-from pycaffe_lite.core.blob import Blob, Blobs
-from pycaffe_lite.core.layer import ONE_OR_TWO, Layer
+from pycaffe_lite.core import ONE_OR_TWO, Array, Blob, Blobs, Layer, Role, Shape, register
 from pycaffe_lite.core.random import STREAM
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.core.roles import Role
 from pycaffe_lite.errors import NetError, locating
 from pycaffe_lite.layer_types.geometry import per_axis
 from pycaffe_lite.schema import messages as pb
@@ -98,7 +94,7 @@ class Pooling(Layer):
         else:
             self.ops.weighted_pool(x, y, self.window)
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         dy, dx = top[0].grads.read_any(), bottom[0].grads.write_any()
         if self.method == "AVE":
             self.ops.average_pool_grad(dy, dx, self.window)
@@ -150,7 +146,7 @@ class SPP(Layer):
             level.forward(bottom, [pooled])
             columns[...] = pooled.values.read(*columns.shape)
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         source, dx = Blob.joining(bottom[0], self._level_grads), bottom[0].grads.write_any()
         dx.fill(0)
         for level, pooled, columns in self._parts(top[0].grads.read()):

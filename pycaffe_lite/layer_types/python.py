@@ -11,11 +11,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from pycaffe_lite.aliases import alias_as_caffe
-from pycaffe_lite.core.blob import Blob, Blobs
-from pycaffe_lite.core.layer import Layer, roles_by_name
+from pycaffe_lite.core import Blob, Blobs, Layer, Role, register
+from pycaffe_lite.core.layer import roles_by_name
 from pycaffe_lite.core.params import BlobList
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.core.roles import Role
 from pycaffe_lite.errors import CaffeError, NetError, suggestion
 from pycaffe_lite.schema import messages as pb
 
@@ -56,7 +54,7 @@ class UserLayer:
         """Sets the tops' `data`."""
         raise NetError(f"{self.__class__.__name__} has no forward method")
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         """Sets the `diff` of the bottoms that `propagate_down` marks, and adds to the blobs'."""
         raise NetError(f"it is asked for gradients, but {self.__class__.__name__} has no backward")
 
@@ -75,11 +73,8 @@ class Python(Layer):
 
     @property
     def roles(self) -> Role:  # type: ignore[override]
-        return (
-            Role.USER_CODE
-            | Role.IMPORTS_CODE
-            | roles_by_name(self.spec, self.spec.python_param.layer)
-        )
+        guessed = roles_by_name(self.spec, self.spec.python_param.layer)
+        return Role.USER_CODE | Role.IMPORTS_CODE | guessed
 
     @property
     def statistics(self) -> Sequence[Blob]:
@@ -115,14 +110,14 @@ class Python(Layer):
                 top[i].values.copy(bottom[i].values)
         self._call("forward", self._seen(bottom, top), list(top))
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         self._call("backward", list(top), list(propagate_down), self._seen(bottom, top))
         for i in self._in_place:
             if bottom[i].grads is not top[i].grads:
                 bottom[i].grads.copy(top[i].grads)
 
     def _seen(self, bottom: Blobs, top: Blobs) -> list[Blob]:
-        """The bottoms, without those that the net has hidden to protect an earlier layer's top."""
+        """The bottoms as the user's layer sees them: in place, a bottom is its top's very blob."""
         return [top[i] if i in self._in_place else blob for i, blob in enumerate(bottom)]
 
     def _call(self, method: str, *args: object) -> None:
@@ -149,7 +144,7 @@ def find_class(spec: pb.LayerParameter) -> type[UserLayer]:
     # Some of these act as soon as they are imported, and none holds a layer.
     if "__main__" in submodules or _is_standard(package):
         raise NetError(f"'{p.module}' is a program or one of Python's own modules, not a layer's")
-    with suppress(CaffeError):  # The module may not need that name. If it does, see below.
+    with suppress(CaffeError):  # Another caffe is imported, which the module may not use.
         alias_as_caffe()
     try:
         module = import_module(p.module)
@@ -165,7 +160,7 @@ def find_class(spec: pb.LayerParameter) -> type[UserLayer]:
 
 
 def _is_standard(package: str) -> bool:
-    """A user's own module may have the name of a standard one."""
+    """Goes by where it lies, since a user's own module may have the name of a standard one."""
     if package not in {*sys.stdlib_module_names, "test"} or not (spec := find_spec(package)):
         return False
     library = sysconfig.get_path("stdlib")

@@ -8,13 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from pycaffe_lite.backends.arrays import Array, Shape
-from pycaffe_lite.core.blob import Blobs
-from pycaffe_lite.core.layer import ONE_OR_TWO
+from pycaffe_lite.core import ONE_OR_TWO, Array, Blobs, Role, Shape, register
 from pycaffe_lite.core.random import STREAM, RandomStream
 from pycaffe_lite.core.ranks import feeding
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.core.roles import Role
 from pycaffe_lite.data.cursor import Cursor
 from pycaffe_lite.data.datum import decode_alike, decode_record, is_encoded
 from pycaffe_lite.data.hdf5 import Hdf5Cursor
@@ -153,7 +149,7 @@ class ImageReader(Reader):
         return top[0].values.write_on_host()
 
     def finder(self, source: Path) -> Finder:
-        """The net's file names the root folder. Without one, the list names the whole path."""
+        """A root_folder may lie beside the net's file. Without one, look beside the list."""
         root = self.settings.root_folder
         return Finder(self.defined_in if root else source, root)
 

@@ -1,13 +1,8 @@
 """What RNN and LSTM share: the loop over time, and the state that outlives a forward pass."""
 
-from collections.abc import Sequence
 from math import prod
 
-from pycaffe_lite.backends.arrays import Array, Shape
-from pycaffe_lite.core.blob import Blob, Blobs
-from pycaffe_lite.core.layer import Layer
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.core.roles import Role
+from pycaffe_lite.core import Array, Blob, Blobs, Layer, Role, Shape, register
 from pycaffe_lite.errors import FileError, NetError
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.binary import decode_array, encode_array
@@ -26,6 +21,7 @@ class Recurrent(Layer):
 
     num_bottoms, num_tops = range(2, 6), range(1, 4)
     roles = Role.LINEAR
+    differentiable_bottoms = (0, 2, 3, 4)
     state: Blob
     num_gates = num_states = 1
     """The sizes of z and of the state, in units of H."""
@@ -91,9 +87,6 @@ class Recurrent(Layer):
             raise NetError(f"its static input must have shape ({x[1]}, ...), not {static}")
         return [prod(x[2:]), prod(static[1:])]
 
-    def differentiable(self, bottom_index: int) -> bool:
-        return bottom_index != 1
-
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         expected = [w.shape[1] for w in (self.wx, self.ws) if w is not None]
         if (found := self._fan_ins(bottom)) != expected:
@@ -135,9 +128,9 @@ class Recurrent(Layer):
         for i, end in enumerate(top[1:]):
             end.values.write()[0] = carried[i]
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         z, dz, cont = self.z.values.read(), self.z.grads.write(), bottom[1].values.read()[..., None]
-        # A step's small product is fastest with the weights in memory along its sum.
+        # Each step's small product is faster on a transposed copy of Wh.
         states, wh = self.states.values.read(), self.wh_transposed.values.write().T
         self.ops.copy(self.wh.values.read(), wh)
         dh = self.emit_grad(states[0, 1:], top[0])
@@ -150,7 +143,7 @@ class Recurrent(Layer):
                 dstate[0] *= cont[t]
 
         self.project_grad(self.fed_back.values.read(), self.wh, dz, None)
-        self.bias_grad(self.bias, dz)
+        self.add_channel_sums(self.bias, dz.reshape(-1, self.bias.count))
         inputs = [(0, self.wx, dz)]
         if self.ws is not None:
             inputs.append((2, self.ws, dz.sum(axis=0)))
@@ -173,16 +166,12 @@ class Recurrent(Layer):
         if dx is not None:
             self.ops.gemm(dy, weight.values.read(), out=dx.reshape(-1, fan_in))
 
-    def bias_grad(self, bias: Blob, dy: Array) -> None:
-        if bias.needs_grad:
-            bias.grads.update()[...] += self.ops.channel_sums(dy.reshape(-1, bias.count))
-
     def weight_uses(self, param: Blob, bottom: Blobs, top: Blobs) -> int:
         steps, streams = bottom[1].shape
         return streams * (1 if self.ws and param.values is self.ws.values else steps)
 
     def mark(self) -> None:
-        """Its progress is its `state`."""
+        """There is nothing to undo: a pass changes only `state`, which the solver puts back."""
 
     def _starts(self, bottom: Blobs) -> Blobs:
         return bottom[2 + self.has_static :]
@@ -229,5 +218,5 @@ class RNN(Recurrent):
         (weight, bias), dh = self.slots[-2:], self.fed_back.grads.write()
         dy = top.grads.read() * (1 - top.values.read() ** 2)
         self.project_grad(h, weight, dy, dh)
-        self.bias_grad(bias, dy)
+        self.add_channel_sums(bias, dy.reshape(-1, self.size))
         return dh

@@ -1,13 +1,8 @@
 """Layers that sum up, or rank, the values along some axes."""
 
-from collections.abc import Sequence
 from math import prod
 
-from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.core.blob import Blobs
-from pycaffe_lite.core.layer import Layer
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.core import Array, Blobs, Layer, NetError, register
 from pycaffe_lite.schema import messages as pb
 
 
@@ -30,7 +25,7 @@ class Reduction(Layer):
             terms = terms * terms
         top[0].values.write(-1)[...] = self.factor * terms.sum(axis=1)
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         x, dx = bottom[0].values.read(*self._rows), bottom[0].grads.write(*self._rows)
         dx[...] = self.factor * top[0].grads.read(-1, 1)
         if self.operation == "ASUM":
@@ -47,6 +42,8 @@ class ArgMax(Layer):
     indices, and without one after them.
     """
 
+    differentiable_bottoms = ()
+
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         p, shape = self.spec.argmax_param, bottom[0].shape
         self.top_k, self.gives_values = p.top_k, p.out_max_val
@@ -60,9 +57,6 @@ class ArgMax(Layer):
             top[0].reshape(*shape[: self.axis], self.top_k, *shape[self.axis + 1 :])
         if not 1 <= self.top_k <= self._folded[1]:
             raise NetError(f"top_k must be from 1 to {self._folded[1]}, not {self.top_k}")
-
-    def differentiable(self, bottom_index: int) -> bool:
-        return False
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         x = bottom[0].values.read(*self._folded)

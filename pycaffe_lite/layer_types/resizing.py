@@ -3,10 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.core.blob import Blobs
-from pycaffe_lite.core.layer import ONE_OR_TWO, Layer
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.core import ONE_OR_TWO, Array, Blobs, Layer, NetError
 from pycaffe_lite.layer_types.geometry import per_axis
 
 
@@ -28,7 +25,7 @@ class Resizing(Layer):
                 raise NetError(f"input {blob.shape} must have four axes, with a height and a width")
         top[0].reshape(*bottom[0].shape[:2], *self.out_size(*(blob.shape[2:] for blob in bottom)))
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         if propagate_down[0]:
             self.input_grad(top[0].grads.read(), bottom)
         if any(propagate_down[1:]):

@@ -5,12 +5,8 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from pycaffe_lite.backends.arrays import Array, Shape
-from pycaffe_lite.core.blob import Blob, Blobs
-from pycaffe_lite.core.layer import ONE_OR_MORE, Layer
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.core.roles import Role
+from pycaffe_lite.core import ONE_OR_MORE, Blob, Blobs, Layer, NetError, Role, register
 from pycaffe_lite.core.storage import Buffer
-from pycaffe_lite.errors import NetError
 
 
 @register("Split")
@@ -20,10 +16,6 @@ class Split(Layer):
     num_tops = ONE_OR_MORE
     roles = Role.VIEW | Role.ROUTING | Role.PER_CHANNEL
 
-    def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        for blob in top:
-            blob.reshape(*bottom[0].shape)
-
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         for index, blob in enumerate(top):
             if index in self.overwritten_tops:
@@ -31,7 +23,7 @@ class Split(Layer):
             else:
                 blob.values.share(bottom[0].values)
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         terms = [blob.grads.read_any() for blob in top]
         self.ops.weighted_sum(terms, [1] * len(terms), bottom[0].grads.write_any(like=terms[0]))
 
@@ -42,13 +34,10 @@ class Silence(Layer):
 
     num_bottoms, num_tops = ONE_OR_MORE, 0
 
-    def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        pass
-
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         pass
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         for blob, propagate in zip(bottom, propagate_down, strict=True):
             if propagate:
                 blob.grads.write().fill(0)
@@ -69,7 +58,7 @@ class LearnedBlob(Layer):
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         top[0].values.copy(self.weight.values)
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         self.weight.grads.update()[...] += top[0].grads.read_any()
 
 
@@ -126,7 +115,7 @@ class Concat(Partition):
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         self.join([blob.values for blob in bottom], top[0].values)
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         self.cut(top[0].grads, [blob.grads for blob in bottom], propagate_down)
 
 
@@ -156,5 +145,5 @@ class Slice(Partition):
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         self.cut(bottom[0].values, [blob.values for blob in top], [True] * len(top))
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         self.join([blob.grads for blob in top], bottom[0].grads)

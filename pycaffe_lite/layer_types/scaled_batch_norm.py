@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 
-from pycaffe_lite.backends.arrays import Array, Shape
-from pycaffe_lite.core.blob import Blob, Blobs
-from pycaffe_lite.core.layer import Layer
+from pycaffe_lite.core import Array, Blob, Blobs, Layer, Shape
 from pycaffe_lite.layer_types.normalization import BatchNorm, doubles
 from pycaffe_lite.schema import messages as pb
 
@@ -27,7 +25,7 @@ class ScaledBatchNorm(Layer):
         """Without batch statistics it uses the averages or, lacking those, only scale and shift."""
         spec = pb.LayerParameter()
         p = spec.batch_norm_param
-        # With no memory, its blobs hold just the statistics in use.
+        # A fraction of 0 forgets earlier batches, so the blobs hold just the statistics in use.
         p.use_global_stats, p.eps, p.moving_average_fraction = not batch_statistics, eps, 0
         self.plain, self._normalized = BatchNorm(spec), Blob()
         self.plain.setup(bottom, [self._normalized])
@@ -84,12 +82,10 @@ class ScaledBatchNorm(Layer):
         y = top[0].values.write_any(like=x)
         self.ops.channel_affine(x, y, scale=scale, shift=self.shift.values.read(-1))
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         x, dy = self._normalized.values.read_any(), top[0].grads.read_any()
-        if self.scale.needs_grad:
-            self.scale.grads.update(-1)[...] += self.ops.channel_sums(dy, times=x)
-        if self.shift.needs_grad:
-            self.shift.grads.update(-1)[...] += self.ops.channel_sums(dy)
+        self.add_channel_sums(self.scale, dy, times=x)
+        self.add_channel_sums(self.shift, dy)
         if propagate_down[0]:
             dx = self._normalized.grads.write_any(like=dy)
             self.ops.channel_affine(dy, dx, scale=self.scale.values.read(-1))

@@ -1,14 +1,8 @@
 """Layers that pick samples from a batch, as their last bottom says."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.core.blob import Blobs
-from pycaffe_lite.core.layer import ONE_OR_MORE, Layer
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.core import ONE_OR_MORE, Array, Blobs, Layer, NetError, register
 
 
 class Selection(Layer):
@@ -25,7 +19,7 @@ class Selection(Layer):
             x = source.values.read_any()
             target.values.write_any(like=x)[...] = x[self.xp.asarray(self._rows)]
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         for target, propagate, source in zip(top, propagate_down[:-1], bottom[:-1], strict=True):
             if propagate:
                 dx = source.grads.write()

@@ -1,16 +1,10 @@
 """Layers that give one blob's values another shape."""
 
-from collections.abc import Sequence
 from math import prod
 
 import numpy as np
 
-from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.core.blob import Blobs
-from pycaffe_lite.core.layer import Layer
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.core.roles import Role
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.core import Array, Blobs, Layer, NetError, Role, Shape, register
 
 
 class View(Layer):
@@ -25,7 +19,7 @@ class View(Layer):
         else:
             y.share(x)
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         bottom[0].grads.write(-1)[...] = top[0].grads.read(-1)
 
 
@@ -71,6 +65,23 @@ class Reshape(View):
         top[0].reshape(*new)
 
 
+class Transposing(Layer):
+    """Views the bottom with the shape `folded`, and puts those axes in `order`."""
+
+    folded: Shape
+    order: Shape
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        x = bottom[0].values
+        view = x.read_any() if x.shape == self.folded else x.read(*self.folded)
+        moved = view.transpose(self.order)
+        top[0].values.write(*moved.shape)[...] = moved
+
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
+        moved = bottom[0].grads.write(*self.folded).transpose(self.order)
+        moved[...] = top[0].grads.read(*moved.shape)
+
+
 @register("Tile")
 class Tile(Layer):
     """Joins `tiles` copies of the bottom along `axis`."""
@@ -93,7 +104,7 @@ class Tile(Layer):
         x = bottom[0].values.read(self._outer, 1, self._block)
         top[0].values.write(self._outer, self.tiles, self._block)[...] = x
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         dy = top[0].grads.read(self._outer, self.tiles, self._block)
         dy.sum(axis=1, out=bottom[0].grads.write(self._outer, self._block))
 
@@ -123,7 +134,7 @@ class Crop(Layer):
         x = bottom[0].values.read_any()
         top[0].values.write_any(like=x)[...] = x[self.region]
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         dy = top[0].grads.read_any()
         if propagate_down[0]:
             dx = bottom[0].grads.write_any(like=dy)

@@ -1,12 +1,7 @@
 """Softmax."""
 
-from collections.abc import Sequence
-
 from pycaffe_lite.backends.arrays import Array, ArrayModule
-from pycaffe_lite.core.blob import Blobs
-from pycaffe_lite.core.layer import Layer
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.core import Blobs, Layer, NetError, register
 
 
 @register("Softmax")
@@ -25,7 +20,7 @@ class Softmax(Layer):
         x = bottom[0].values.read_any()
         softmax(self.xp, x, self.axis, top[0].values.write_any(like=x))
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         y, dy = top[0].values.read_any(), top[0].grads.read_any()
         bottom[0].grads.write_any(like=dy)[...] = softmax_grad(y, dy, self.axis)
 

@@ -8,15 +8,10 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.core.blob import Blob, Blobs
+from pycaffe_lite.core import ONE_OR_MORE, Array, Blob, Blobs, Layer, NetError, Role, register
 from pycaffe_lite.core.fillers import fill
-from pycaffe_lite.core.layer import ONE_OR_MORE, Layer
 from pycaffe_lite.core.ranks import feeding
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.core.roles import Role
 from pycaffe_lite.data.transform import Transform
-from pycaffe_lite.errors import NetError
 from pycaffe_lite.schema import messages as pb
 
 Setting = TypeVar("Setting")
@@ -65,7 +60,7 @@ class DummyData(Source):
         self.fillers = _for_each(top, p.data_filler or [pb.FillerParameter()], "fillers")
         for blob, shape, filler in zip(top, self._shapes(top), self.fillers, strict=True):
             blob.reshape(*shape)
-            fill(Blob(), filler)  # An empty blob has the filler checked, and draws nothing.
+            fill(Blob(), filler)  # This checks the filler, without drawing random numbers.
             if filler.type == "constant" and filler.value:  # Zeros take no memory until read.
                 self.unfilled.append((blob, filler))
 
@@ -97,7 +92,7 @@ class MemoryData(Source):
         self.batch_shape = (p.batch_size, p.channels, p.height, p.width)
         if 0 in self.batch_shape:
             raise NetError("memory_data_param needs a batch_size, channels, height and width")
-        Transform(self.spec.transform_param, self.phase).reseed()  # Caffe seeds it, unused.
+        Transform(self.spec.transform_param, self.phase).reseed()  # Caffe draws a seed too.
         self.arrays: list[Array] = []
         self.position, self.ranks = 0, feeding()
         top[0].reshape(*self.batch_shape)
@@ -120,7 +115,7 @@ class MemoryData(Source):
                 f"{self}: the ranks have different arrays; give them all the same ones, "
                 "since each takes its own rows"
             )
-        if self.arrays:  # If not, the position is 0 or a snapshot's.
+        if self.arrays:  # The first arrays keep the position that a snapshot may have restored.
             self.position = 0
         self.arrays = [data, labels]
 

@@ -16,5 +16,5 @@ for _name, _enum in DESCRIPTOR.enum_types_by_name.items():
 
 
 def __getattr__(name: str) -> Any:
-    """It also tells type checkers that the names above exist."""
+    """Type checkers cannot see the names made above, but accept any name if this exists."""
     raise AttributeError(f"Caffe's schema has nothing named {name}")

@@ -39,7 +39,8 @@ StoredWeights = dict[str, dict[int, StoredArray]]
 
 def read_message(path: StrPath, message: Any, kind: str) -> Any:
     content = seal.unsealed(read_bytes(path), path)
-    require_memory(len(content), f"decoding {path}", FileError)  # Or it would seem damaged.
+    # Protobuf reports a lack of memory as a damaged file.
+    require_memory(len(content), f"decoding {path}", FileError)
     try:
         message.ParseFromString(content)
     except DecodeError:

@@ -47,7 +47,7 @@ for _file in _caffe, _weights:
 
 
 def __getattr__(name: str) -> Any:
-    """It also tells type checkers that the names above exist."""
+    """Type checkers cannot see the classes made above, but accept any name if this exists."""
     raise AttributeError(f"Caffe's schema has no message named {name}")
 
 

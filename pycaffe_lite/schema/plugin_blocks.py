@@ -111,7 +111,7 @@ def _value(tokens: Tokenizer) -> Any:
         with suppress(ParseError):
             return consume()
     if not (word := tokens.token).isidentifier():
-        raise tokens.ParseError(f"Expected a value, not {word}.")
+        raise ParseError(f"Expected a value, not {word}.")
     tokens.NextToken()
     return _TRUTH_VALUES.get(word, word)
 

@@ -1,4 +1,4 @@
-"""Respells what Caffe's parser, protobuf's for C++, reads and that for Python does not."""
+"""Caffe's C++ parser accepts spellings that Python's protobuf does not. This rewrites them."""
 
 import re
 
@@ -22,7 +22,7 @@ _SPECIAL = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n", "\r": r"\r", "\0
 
 
 def respelled(text: str) -> str:
-    """Every field stays on its line."""
+    """Every field stays on its line, so that errors name the right one."""
     # Caffe ends lines at LF alone, so it would take an old Mac's file for one long comment.
     if text.count("\r") - text.count("\r\n") > text.count("\n"):
         text = re.sub(r"\r\n?", "\n", text)

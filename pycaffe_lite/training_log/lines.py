@@ -1,4 +1,4 @@
-"""The lines of a log, each parted from its stamp."""
+"""Splits a log into lines, and each line into its time stamp and its message."""
 
 import re
 from collections.abc import Iterator
@@ -42,7 +42,7 @@ def log_lines(text: str) -> Iterator[Line]:
 
 
 class _Clock:
-    """Few stamps have a year. It is a leap year if February 29 appears, and ends as months fall."""
+    """Guesses the year of stamps: a leap year if February 29 appears, the next after December."""
 
     def __init__(self, text: str) -> None:
         self._year = 2000 if re.search(r"0229 \d\d:\d\d:", text) else 2001

@@ -1,43 +1,28 @@
 """Report all the problems of a net or a solver, and list its layers. Needs no data."""
 
-import re
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 
 from pycaffe_lite.backends.arrays import Shape
 from pycaffe_lite.checking import check
 from pycaffe_lite.checking.report import NetSummary
 from pycaffe_lite.cli import options
-from pycaffe_lite.cli.log import printable
 from pycaffe_lite.cli.tables import table
 from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.logs import printable
 from pycaffe_lite.schema import messages as pb
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="a net's or a solver's prototxt")
-    parser.add_argument(
-        "--shape",
-        type=_named_shape,
-        action="append",
-        default=[],
-        metavar="BLOB=N,C,H,W",
-        help="an input's shape, where the data is absent; may be repeated",
-    )
+    options.add_shape_argument(parser)
     parser.add_argument("--phase", choices=pb.PHASE_NAMES, help="(default: both)")
     options.add_state_arguments(parser)
 
 
 def run(args: Namespace) -> None:
     phase = pb.PHASE_NAMES.index(args.phase) if args.phase else None
-    report = check(
-        args.file,
-        shapes=dict(args.shape),
-        phase=phase,
-        level=args.level,
-        stages=args.stage,
-        fork=args.fork,
-    )
+    report = check(args.file, shapes=dict(args.shape), phase=phase, **options.net_state(args))
     lines = [f"error: {problem}" for problem in report.problems]
     lines += [f"note: {note}" for note in report.notes]
     for net in report.nets:
@@ -79,10 +64,3 @@ def _unknown_inputs(net: NetSummary) -> Iterator[str]:
     for layer in net.layers:
         if layer.takes_shapes:
             yield from (name for name, shape in layer.tops.items() if shape is None)
-
-
-def _named_shape(text: str) -> tuple[str, Shape]:
-    name, _, sizes = text.rpartition("=")
-    if not name:
-        raise ArgumentTypeError(f"'{text}' is not like data=1,3,224,224")
-    return name, tuple(options.positive(size.strip()) for size in re.split("[,x]", sizes))

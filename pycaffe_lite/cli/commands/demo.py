@@ -46,12 +46,8 @@ def run(args: Namespace) -> None:
     print(f"  in the net       {accuracy:.2%}")
     print(f"  in ONNX Runtime  {onnx_accuracy:.2%}  (outputs agree to {report.error:.0e})")
     print(f"\nDone in {perf_counter() - start:.0f} s. The files are in {folder.absolute()}")
-    for role, name in (
-        ("solver", _SOLVER),
-        ("net", _DEPLOY),
-        ("weights", str(weights)),
-        ("ONNX", _ONNX),
-    ):
+    files = {"solver": _SOLVER, "net": _DEPLOY, "weights": str(weights), "ONNX": _ONNX}
+    for role, name in files.items():
         print(f"  {role:8} {name}")
 
 

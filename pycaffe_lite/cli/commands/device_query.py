@@ -5,8 +5,8 @@ from argparse import ArgumentParser, Namespace
 from pycaffe_lite import backends
 from pycaffe_lite.checking.kernels import TOLERANCE, kernel_errors
 from pycaffe_lite.cli import options
-from pycaffe_lite.cli.log import log
 from pycaffe_lite.errors import DeviceError
+from pycaffe_lite.logs import log
 
 # CUDA's names for them. Its later versions have dropped some.
 _PROPERTIES = {

@@ -3,39 +3,21 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from pycaffe_lite.cli import options
-from pycaffe_lite.cli.log import printable
 from pycaffe_lite.export import export_files
+from pycaffe_lite.logs import printable
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_model_arguments(parser, weights=True)
     add = parser.add_argument
     add("--output", required=True, metavar="FILE", help="the .onnx file to write")
-    add(
-        "--outputs",
-        type=options.comma_list,
-        metavar="BLOBS",
-        help="the graph's outputs, comma-separated",
-    )
-    add(
-        "--shape",
-        type=_named_shape,
-        action="append",
-        default=[],
-        metavar="INPUT=N,C,H,W",
-        help="an input's shape, in place of its database's or its own; once for each input",
-    )
-    add(
-        "--fixed_batch", action="store_true", help="take only the inputs' own shapes and batch size"
-    )
-    add(
-        "--dynamic",
-        action="store_true",
-        help="take any height and width, or fail (default: if the net does, unless fixed)",
-    )
-    add = parser.add_argument_group(
-        "preprocessing to build in: (x[order] - mean) * scale"
-    ).add_argument
+    add("--outputs", type=options.comma_list, metavar="BLOBS", help="the outputs, comma-separated")
+    options.add_shape_argument(parser)
+    add("--fixed_batch", action="store_true", help="take only the inputs' shapes and batch size")
+    help = "take any height and width, or fail (default: if the net does, unless fixed)"
+    add("--dynamic", action="store_true", help=help)
+    group = parser.add_argument_group("preprocessing to build in: (x[order] - mean) * scale")
+    add = group.add_argument
     add("--preprocess", action="store_true", help="the mean and scale of the data layer")
     add("--channel_order", type=_integers, metavar="ORDER", help="2,1,0 turns RGB into BGR")
     add("--mean", type=_numbers_or_file, help="a value, one for each channel, or a .binaryproto")
@@ -46,13 +28,6 @@ def _integers(text: str) -> list[int]:
     if not (items := options.comma_list(text)) or not all(map(str.isdecimal, items)):
         raise ArgumentTypeError(f"'{text}' is not whole numbers with commas between")
     return list(map(int, items))
-
-
-def _named_shape(text: str) -> tuple[str, list[int]]:
-    name, _, sizes = text.rpartition("=")
-    if not name:
-        raise ArgumentTypeError(f"'{text}' needs the input's name, as in data=1,3,224,224")
-    return name.strip(), _integers(sizes.lower().replace("x", ","))
 
 
 def _numbers(text: str) -> list[float]:
@@ -74,9 +49,7 @@ def run(args: Namespace) -> None:
         args.model,
         args.weights,
         args.output,
-        level=args.level,
-        stages=args.stage,
-        fork=args.fork,
+        **options.net_state(args),
         outputs=args.outputs,
         shapes=dict(args.shape),
         dynamic=args.dynamic or None,

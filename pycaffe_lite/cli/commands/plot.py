@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from pycaffe_lite.cli.figures import figure_in
-from pycaffe_lite.cli.log import printable
 from pycaffe_lite.cli.results import read_results
 from pycaffe_lite.files import refuse_overwriting
+from pycaffe_lite.logs import printable
 from pycaffe_lite.training_log import TrainingLog
 
 _PANELS = ("loss", "accuracy", "other outputs", "learning rate")
 _MOST_MARKERS = 60
 
 _Curves = dict[tuple[str, str], list[tuple[int, float]]]
-"""Points, by their log's name and their own."""
+"""The points of each curve, by the log's name and the curve's."""
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -52,7 +52,7 @@ def draw(figure: Any, logs: dict[str, TrainingLog]) -> None:
 
 
 def _points(log: TrainingLog) -> Iterator[tuple[str, str, int, float]]:
-    """Each point, after its panel and its curve."""
+    """Each point, as (its panel, its curve, the iteration, the value)."""
     for record in log.records:
         net = {None: "train", 0: "test"}.get(record.test_net, f"test #{record.test_net}")
         if record.loss is not None:

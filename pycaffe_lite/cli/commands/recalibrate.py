@@ -13,13 +13,7 @@ from pycaffe_lite.sparsity.saving import save_all_phases
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_model_arguments(parser, weights=True)
     parser.add_argument("--output", required=True, metavar="FILE", help="the new .caffemodel")
-    parser.add_argument(
-        "--iterations",
-        type=options.positive,
-        default=200,
-        metavar="N",
-        help="training batches (default: 200)",
-    )
+    options.add_iterations_argument(parser, "training batches", default=200)
     options.add_device_arguments(parser)
 
 

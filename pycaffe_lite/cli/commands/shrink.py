@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from pycaffe_lite.cli import options
-from pycaffe_lite.cli.log import printable
+from pycaffe_lite.logs import printable
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.sparsity import shrink
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from pycaffe_lite.cli import options
 from pycaffe_lite.cli.figures import figure_in
-from pycaffe_lite.cli.log import printable
 from pycaffe_lite.cli.tables import table
 from pycaffe_lite.files import refuse_overwriting
+from pycaffe_lite.logs import printable
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.sparsity.census import NEAR_ZERO, Counts, SparsityReport, measure_sparsity
 from pycaffe_lite.sparsity.histograms import draw_histograms

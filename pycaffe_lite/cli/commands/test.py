@@ -10,9 +10,7 @@ from pycaffe_lite.schema import messages as pb
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_model_arguments(parser, weights=True)
-    parser.add_argument(
-        "--iterations", type=options.positive, default=50, metavar="N", help="batches (default: 50)"
-    )
+    options.add_iterations_argument(parser, "batches")
     options.add_device_arguments(parser)
 
 

@@ -3,16 +3,14 @@
 from argparse import ArgumentParser, Namespace
 
 from pycaffe_lite.cli import options
-from pycaffe_lite.cli.log import log
+from pycaffe_lite.logs import log
 from pycaffe_lite.net.timing import time_layers
 from pycaffe_lite.schema import messages as pb
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_model_arguments(parser, weights=False)
-    parser.add_argument(
-        "--iterations", type=options.positive, default=50, metavar="N", help="passes (default: 50)"
-    )
+    options.add_iterations_argument(parser, "passes")
     options.add_phase_argument(parser)
     options.add_device_arguments(parser)
 

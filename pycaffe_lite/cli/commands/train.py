@@ -55,9 +55,9 @@ def run(args: Namespace) -> None:
         _run_ranks(len(gpus), args.command_line, effects)
         return
     if job().local_rank == 0:
-        # A command that has started the ranks reads their stderr, and they should end with it.
+        # If `train --gpu` started the ranks, it reads their stderr, and they should end with it.
         stand_by_launchers_pipes([1] if ORDERS_FOLDER in os.environ else [1, 2])
-    # Until training starts, there is nothing to save.
+    # Until training starts there is nothing to save, so a stop simply ends the process.
     actions: dict[str, Callable[[], None]] = {"stop": partial(signal.raise_signal, signal.SIGTERM)}
     with following_orders(actions):
         solver = _prepare(args)
@@ -67,7 +67,7 @@ def run(args: Namespace) -> None:
 
 
 def _run_ranks(count: int, command_line: list[str], effects: dict[str, str]) -> None:
-    """Stands in for the ranks: signals go to them, and their log and status come back."""
+    """Starts a rank for each GPU. Signals go on to them, and their log and status come back."""
     with TemporaryDirectory() as orders:
         actions = {name: partial(give_order, orders, name) for name in ("stop", "snapshot")}
         with _steering(effects, actions), start_ranks(count, command_line, orders) as launcher:

@@ -4,9 +4,9 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from pycaffe_lite.cli import options
-from pycaffe_lite.cli.log import log
 from pycaffe_lite.data.mean import compute_mean, write_mean
 from pycaffe_lite.files import refuse_overwriting
+from pycaffe_lite.logs import log
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -3,9 +3,9 @@
 from argparse import ArgumentParser, Namespace
 
 from pycaffe_lite.cli import gflags, options
-from pycaffe_lite.cli.log import log
 from pycaffe_lite.data.images import checked_size
 from pycaffe_lite.data.imageset import convert_imageset
+from pycaffe_lite.logs import log
 
 _FILES_PER_LINE = 1000
 

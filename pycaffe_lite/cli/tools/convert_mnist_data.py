@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 from pycaffe_lite.cli import options
-from pycaffe_lite.cli.log import log
 from pycaffe_lite.data import mnist
+from pycaffe_lite.logs import log
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from pycaffe_lite.cli import options
-from pycaffe_lite.cli.log import log
+from pycaffe_lite.logs import log
 from pycaffe_lite.net.features import extract_features
 from pycaffe_lite.schema import messages as pb
 

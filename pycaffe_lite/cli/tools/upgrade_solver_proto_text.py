@@ -3,8 +3,8 @@
 from argparse import Namespace
 
 from pycaffe_lite.cli import options
-from pycaffe_lite.cli.log import log
 from pycaffe_lite.files import refuse_overwriting
+from pycaffe_lite.logs import log
 from pycaffe_lite.schema.text import read_solver, write_prototxt
 
 add_arguments = options.add_conversion_arguments

@@ -1,8 +1,6 @@
 """The Pooling of DenseNet's ports, and of many other nets that were converted from Torch."""
 
-from pycaffe_lite.core.blob import Blobs
-from pycaffe_lite.core.registry import fields_given, register
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.core import Blobs, NetError, fields_given, register
 from pycaffe_lite.layer_types import pooling
 from pycaffe_lite.schema import messages as pb
 

@@ -1,8 +1,6 @@
 """Dropout as it was first described."""
 
-from pycaffe_lite.core.blob import Blobs
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.core.roles import Role
+from pycaffe_lite.core import Blobs, Role, register
 from pycaffe_lite.layer_types import activations
 from pycaffe_lite.schema import messages as pb
 

@@ -1,11 +1,6 @@
 """The box loss of Fast and Faster R-CNN."""
 
-from collections.abc import Sequence
-
-from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.core.blob import Blobs
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.core import Array, Blobs, NetError, register
 from pycaffe_lite.layer_types.losses import ElementwiseLoss
 
 
@@ -17,9 +12,7 @@ class SmoothL1Loss(ElementwiseLoss):
     """
 
     num_bottoms = range(2, 5)
-
-    def differentiable(self, bottom_index: int) -> bool:
-        return True  # The layers that make the weights often read trained blobs.
+    differentiable_bottoms = range(4)  # The layers that make the weights often read trained blobs.
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         self.curvature = self.spec.smooth_l1_loss_param.sigma**2
@@ -37,7 +30,7 @@ class SmoothL1Loss(ElementwiseLoss):
         costs = slopes * (difference - slopes / (2 * self.curvature))
         top[0].values.write()[...] = (outer * costs).sum() / self.batch
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         _, slopes, inner, outer = self._terms(bottom)
         gradient = inner * outer * slopes * (top[0].grads.read() / self.batch)
         for blob, sign, propagate in zip(bottom, (1, -1, 0, 0), propagate_down, strict=False):

@@ -1,14 +1,8 @@
 """Fast R-CNN's pooling of regions."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.core.blob import Blob, Blobs
-from pycaffe_lite.core.layer import Layer
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.core import Array, Blob, Blobs, Layer, NetError, register
 from pycaffe_lite.layer_types.labels import indices
 
 _MAX_COORDINATE = 2**24
@@ -63,7 +57,7 @@ class ROIPooling(Layer):
             y[i] = xp.where(filled, windows.max(2).transpose(2, 0, 1), 0)
             sources[i] = filled * (planes[image] + winners.transpose(2, 0, 1) + 1)
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         if propagate_down[0]:
             sums = self.xp.zeros(bottom[0].count + 1, self.ops.dtype)
             self.ops.add_rows(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from fractions import Fraction
 
-from pycaffe_lite.core.layer import Layer
+from pycaffe_lite.core import Layer
 from pycaffe_lite.dialects.settling import DOUBTS, Step
 from pycaffe_lite.layer_types.convolution import Deconvolution
 

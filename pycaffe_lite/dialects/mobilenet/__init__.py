@@ -1,9 +1,6 @@
 """The depthwise convolution of MobileNet's ports, under both of its names."""
 
-from pycaffe_lite.core.blob import Blobs
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.core.roles import Role
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.core import Blobs, NetError, Role, register
 from pycaffe_lite.layer_types.convolution import Convolution
 
 

@@ -1,7 +1,6 @@
 """BatchNorm with a scale and a shift of its own."""
 
-from pycaffe_lite.core.blob import Blobs
-from pycaffe_lite.core.registry import fields_given, register
+from pycaffe_lite.core import Blobs, fields_given, register
 from pycaffe_lite.layer_types.scaled_batch_norm import ScaledBatchNorm
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.upgrade import NET_UPGRADES

@@ -13,7 +13,7 @@ _TYPES_BY_CODE = {0: "<f8", 1: "<f4", 2: "<f2"}
 
 
 def raw_numbers(blob: pb.BlobProto) -> NDArray[Any] | None:
-    """They lie in fields that BlobProto carries along unread."""
+    """BlobProto keeps these fields without knowing them, so its bytes are parsed again."""
     raw = pb.RawBlob.FromString(blob.SerializeToString())
     if not raw.raw_data:
         return None

@@ -5,10 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.core.blob import Blobs
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.core import Array, Blobs, NetError, register
 from pycaffe_lite.layer_types.resizing import Resizing
 
 

@@ -1,7 +1,6 @@
 """Batch normalization that keeps no statistics."""
 
-from pycaffe_lite.core.blob import Blobs
-from pycaffe_lite.core.registry import fields_given, register
+from pycaffe_lite.core import Blobs, fields_given, register
 from pycaffe_lite.layer_types.scaled_batch_norm import ScaledBatchNorm
 from pycaffe_lite.schema import messages as pb
 

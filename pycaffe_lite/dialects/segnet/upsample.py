@@ -6,10 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.core.blob import Blob, Blobs
-from pycaffe_lite.core.registry import fields_given, register
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.core import Array, Blob, Blobs, NetError, fields_given, register
 from pycaffe_lite.layer_types.labels import indices
 from pycaffe_lite.layer_types.resizing import Resizing, whole_scales
 from pycaffe_lite.schema import messages as pb

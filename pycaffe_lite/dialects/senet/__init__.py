@@ -1,11 +1,6 @@
 """Squeeze-and-Excitation networks: hujie-frank/SENet."""
 
-from collections.abc import Sequence
-
-from pycaffe_lite.core.blob import Blobs
-from pycaffe_lite.core.layer import Layer
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.core import Blobs, Layer, NetError, register
 
 
 @register("Axpy")
@@ -26,7 +21,7 @@ class Axpy(Layer):
         result = self.xp.multiply(a, x, out=top[0].values.write_any(like=x))
         result += bottom[2].values.read_any()
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         a, x = bottom[0].values.read(*self._factor_shape), bottom[1].values.read_any()
         dz = top[0].grads.read_any()
         if propagate_down[0]:

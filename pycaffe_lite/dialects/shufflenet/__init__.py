@@ -1,9 +1,7 @@
 """ShuffleNet: farmingyard/ShuffleNet."""
 
-from pycaffe_lite.core.blob import Blobs
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.errors import NetError
-from pycaffe_lite.layer_types.transposing import Transposing
+from pycaffe_lite.core import Blobs, NetError, register
+from pycaffe_lite.layer_types.shaping import Transposing
 
 
 @register("ShuffleChannel")

@@ -6,10 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pycaffe_lite.backends.reference.pooling import LOWEST
-from pycaffe_lite.core.blob import Blobs
-from pycaffe_lite.core.layer import Layer
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.core import Blobs, Layer, NetError, register
 from pycaffe_lite.schema import messages as pb
 
 ADAPTS_ABOVE = 0.5
@@ -28,10 +25,8 @@ class DetectionOutput(Layer):
     """
 
     num_bottoms = range(3, 5)
+    differentiable_bottoms = ()
     needs_host = True
-
-    def differentiable(self, bottom_index: int) -> bool:
-        return False
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.detection_output_param

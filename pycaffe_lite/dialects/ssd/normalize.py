@@ -1,12 +1,6 @@
 """L2 normalization with a learned scale."""
 
-from collections.abc import Sequence
-
-from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.core.blob import Blobs
-from pycaffe_lite.core.layer import Layer
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.core import Array, Blobs, Layer, NetError, register
 from pycaffe_lite.schema import messages as pb
 
 
@@ -36,7 +30,7 @@ class Normalize(Layer):
         y = self.xp.divide(x, self._norms(x), out=top[0].values.write_any(like=x))
         y *= self.scale.values.read(*self.scale_shape)
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+    def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         """With u = x / norm and turn = s · dy, dx = (turn − u · Σ turn · u) / norm."""
         x, dy = bottom[0].values.read_any(), top[0].grads.read_any()
         norms = self._norms(x)

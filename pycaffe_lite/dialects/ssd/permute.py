@@ -1,10 +1,7 @@
 """Reordering axes."""
 
-from pycaffe_lite.core.blob import Blobs
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.core.roles import Role
-from pycaffe_lite.errors import NetError
-from pycaffe_lite.layer_types.transposing import Transposing
+from pycaffe_lite.core import Blobs, NetError, Role, register
+from pycaffe_lite.layer_types.shaping import Transposing
 
 
 @register("Permute")

@@ -6,11 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pycaffe_lite.backends.arrays import Shape
-from pycaffe_lite.core.blob import Blob, Blobs
-from pycaffe_lite.core.layer import Layer
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.core import Blob, Blobs, Layer, NetError, Shape, register
 from pycaffe_lite.layer_types.geometry import per_axis
 
 _SAME_RATIO = 1e-6
@@ -24,9 +20,7 @@ class PriorBox(Layer):
     """
 
     num_bottoms = 2
-
-    def differentiable(self, bottom_index: int) -> bool:
-        return False
+    differentiable_bottoms = ()
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.prior_box_param

@@ -1,8 +1,6 @@
 """waifu2x: lltcggie/caffe."""
 
-from pycaffe_lite.core.blob import Blobs
-from pycaffe_lite.core.registry import register
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.core import Blobs, NetError, register
 from pycaffe_lite.layer_types.shaping import Crop
 
 

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.core.blob import Blobs
-from pycaffe_lite.core.registry import fields_given, register
+from pycaffe_lite.core import Array, Blobs, fields_given, register
 from pycaffe_lite.layer_types.resizing import Resizing, whole_scales
 from pycaffe_lite.schema import messages as pb
 

@@ -83,12 +83,6 @@ def add_shape_argument(parser: ArgumentParser) -> None:
     add("--shape", type=named_shape, action="append", default=[], metavar="BLOB=N,C,H,W", help=help)
 
 
-def add_conversion_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("input", metavar="OLD_FILE")
-    parser.add_argument("output", metavar="NEW_FILE")
-    add_dialect_arguments(parser)
-
-
 def add_database_kind(parser: ArgumentParser, name: str = "--backend") -> None:
     help = "the kind of database" + " (default: lmdb)" * name.startswith("-")
     parser.add_argument(name, type=str.lower, choices=BACKENDS, default="lmdb", help=help)

@@ -117,6 +117,8 @@ sys.meta_path.insert(0, SubmoduleFinder())
 def __getattr__(name: str) -> Any:
     if name in SUBMODULES:
         return import_module(SUBMODULES[name])
+    if name == "training_log":
+        return import_module(f"{__name__}.{name}")
     for module, names in _LOADED_ON_USE.items():
         if name in names:
             return getattr(import_module(f"{__name__}.{module}"), name)

@@ -1,6 +1,7 @@
 """parse_log and plot."""
 
 import csv
+import subprocess
 import sys
 from pathlib import Path
 
@@ -97,3 +98,8 @@ def test_plot_writes_a_picture_or_says_why_not(run, monkeypatch):
     assert "a.png is not a training log" in run("plot a.png", 1)
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert "`plot` extra" in run("plot a", 1)
+
+
+def test_the_log_reader_needs_no_import_of_its_own():
+    script = "import pycaffe_lite; pycaffe_lite.training_log.read_log"
+    subprocess.run([sys.executable, "-c", script], check=True)

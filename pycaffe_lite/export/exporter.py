@@ -18,6 +18,7 @@ from pycaffe_lite.export.stripping import Stripped, read_definition, strip
 from pycaffe_lite.export.translation import translate
 from pycaffe_lite.files import StrPath, refuse_overwriting, write_bytes
 from pycaffe_lite.net import Net
+from pycaffe_lite.net.weights import borrow_weights
 
 # An export runs the net a few times only, which is not worth compiling the tuned kernels for.
 _on_reference_kernels = backends.using(backends.cpu_backend("numpy"))
@@ -48,7 +49,7 @@ def export_onnx(net: Net, path: StrPath, **options: Unpack[Options]) -> ExportRe
     refuse_overwriting(path, [net.defined_in] if net.defined_in else [])
     shapes = {name: blob.shape for name, blob in net.blobs.items()}
     stripped = strip(net.spec, net.defined_in, shapes, options)
-    stripped.borrow_weights(net)
+    borrow_weights(stripped.net.nodes, net.nodes, ExportError)
     refusals.refuse_blank_weights(stripped.net, net)
     return _export(stripped, path, options)
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 
-import numpy as np
-
 from pycaffe_lite.core.layer import Layer, fillers
 from pycaffe_lite.core.registry import meanings_of
 from pycaffe_lite.core.roles import Role
@@ -13,6 +11,7 @@ from pycaffe_lite.export.registry import LOWERINGS, kind_of
 from pycaffe_lite.graph.graph import Op, UnknownLayer
 from pycaffe_lite.layer_types.python import find_class
 from pycaffe_lite.net import Net
+from pycaffe_lite.net.weights import not_finite
 
 
 def unsupported(ops: Iterable[Op]) -> str:
@@ -30,11 +29,6 @@ def unsupported(ops: Iterable[Op]) -> str:
             reasons.append(op.faults[0])  # It says how to choose among the forks.
     verdict = f"there is no ONNX form for {', '.join(names)}"
     return "; ".join([*dict.fromkeys(reasons), verdict]) if names else ""
-
-
-def refuse_unsupported(ops: Iterable[Op]) -> None:
-    if message := unsupported(ops):
-        raise ExportError(message)
 
 
 def refuse_blank_weights(net: Net, source: Net) -> None:
@@ -71,9 +65,8 @@ def _is_blank(layer: Layer) -> bool:
 def refuse_unusable(net: Net, outputs: list[str]) -> None:
     if not set(net.inputs).isdisjoint(outputs):
         raise ExportError("an input is changed in place and is also an output; rename that top")
-    for parameter in net.parameters:
-        if not np.isfinite(parameter.blob.values.read_on_host()).all():
-            raise ExportError(f"{parameter.owner} has weights that are not finite")
+    if layer := not_finite(net.core_layers):
+        raise ExportError(f"{layer} has weights that are not finite")
     steps = [(node.layer, node.bottom, node.top) for node in net.nodes]
     if doubts := [doubt for find in DOUBTS if (doubt := find(steps))]:
         raise ExportError("; ".join(doubts))

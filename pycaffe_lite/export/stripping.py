@@ -10,11 +10,10 @@ from google.protobuf import text_format
 
 from pycaffe_lite.backends.arrays import Shape
 from pycaffe_lite.core.roles import Role
-from pycaffe_lite.core.storage import Storage
 from pycaffe_lite.dialects import settle
 from pycaffe_lite.errors import CaffeError, ExportError, FileError, suggestion
 from pycaffe_lite.export.options import Options
-from pycaffe_lite.export.refusals import refuse_unsupported, unsupported
+from pycaffe_lite.export.refusals import unsupported
 from pycaffe_lite.files import StrPath
 from pycaffe_lite.graph import Graph, Op, inference
 from pycaffe_lite.graph.phases import in_phase
@@ -27,21 +26,6 @@ class Stripped(NamedTuple):
     net: Net
     outputs: list[str]
     original: pb.NetParameter
-
-    def borrow_weights(self, owner: Net) -> None:
-        for name, blobs in self.net.params.items():
-            needed, held = ([blob.shape for blob in each] for each in (blobs, owner.params[name]))
-            if needed != held:
-                raise ExportError(
-                    f"with these input shapes, {self.net.layer_dict[name]} needs weights of "
-                    f"shapes {needed}, but it has {held}"
-                )
-        self.net.share_with(owner)
-        # The check's passes must not change the owner's statistics.
-        for layer in self.net.core_layers:
-            for blob in layer.statistics:
-                values, blob.values.storage = blob.values.read_on_host(), Storage()
-                blob.values.assign(values)
 
 
 def read_definition(path: StrPath, level: int | None, stages: Iterable[str]) -> pb.NetParameter:
@@ -80,7 +64,8 @@ def strip(
     if chosen := options.get("outputs"):
         outputs = _checked_outputs([chosen] if isinstance(chosen, str) else chosen, graph)
     graph = inference.needed_for(graph, outputs)
-    refuse_unsupported(graph.ops)
+    if message := unsupported(graph.ops):
+        raise ExportError(message)
 
     sources, read = graph.having(Role.SOURCE), inference.read_inputs(graph)
     varying = [op for op in sources if not op.is_a(Role.CONSTANT) or given.keys() & op.spec.top]

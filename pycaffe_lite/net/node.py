@@ -1,6 +1,6 @@
 """A layer, connected to its blobs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import prod
 
 from pycaffe_lite.backends.arrays import Array, Shape
@@ -35,8 +35,14 @@ class Node:
         self._param_shapes: list[Shape] = []
         self._shapes: list[Shape] | None = None
 
+    def params(self) -> Sequence[Blob]:
+        """The parameters as the passes see them, whatever a script has done to `layer.blobs`."""
+        with locating(self.layer):
+            self._check_params()
+        return self.layer.slots or self.layer.blobs[: len(self._param_shapes)]
+
     def save_top(self, index: int) -> None:
-        """Does for backward what the layer in place after this one would have, had it run."""
+        """Keeps a top for backward. The in-place layer after this one does that, if it runs."""
         if (saved := self._set_aside.get(index)) and self.layer.backward_reads_top:
             saved.reshape(*self.top[index].shape)
             saved.values.copy(self.top[index].values)
@@ -97,6 +103,12 @@ class Node:
             error = NetError("a blob has changed shape, so run forward before backward")
             raise located(error, self.layer)
 
+    def _check_params(self) -> None:
+        found, needed = _shapes(self.layer.blobs), self._param_shapes
+        # As in Caffe, only the number of elements matters, and blobs that were added are unused.
+        if list(map(prod, found[: len(needed)])) != list(map(prod, needed)):
+            raise NetError(f"its blobs have shapes {found}, but it needs {needed}")
+
     def _is_settled(self) -> bool:
         return _shapes(self.bottom, self.top, self.layer.blobs) == self._shapes
 
@@ -106,10 +118,7 @@ class Node:
             return
         self._shapes = None
         self.reshapes += 1
-        found, needed = _shapes(self.layer.blobs), self._param_shapes
-        # As in Caffe, only the number of elements matters, and blobs that were added are unused.
-        if list(map(prod, found[: len(needed)])) != list(map(prod, needed)):
-            raise NetError(f"its blobs have shapes {found}, but it needs {needed}")
+        self._check_params()
         for i in self.hidden:
             self.bottom[i].reshape(*self.top[i].shape)
         self.layer.reshape(self.bottom, self.top)

@@ -5,11 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from zlib import crc32
 
+import numpy as np
+
 from pycaffe_lite.backends.arrays import Shape
 from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.core.layer import Layer
-from pycaffe_lite.errors import WeightsError
+from pycaffe_lite.core.roles import Role
+from pycaffe_lite.errors import CaffeError, WeightsError
 from pycaffe_lite.files import StrPath
+from pycaffe_lite.net.node import Node
 from pycaffe_lite.schema import binary, hdf5
 from pycaffe_lite.schema import messages as pb
 
@@ -26,7 +30,7 @@ class LoadReport:
 
 
 class LoadingGaps:
-    """Remembers the layers that weights files passed over, until something else sets them."""
+    """Tracks the layers that no weights file had, so that an export can refuse to use them."""
 
     def __init__(self, layers: Sequence[Layer]) -> None:
         self._never_loaded = {layer.name: layer for layer in layers if layer.blobs}
@@ -42,6 +46,7 @@ class LoadingGaps:
         return name not in self._never_loaded
 
     def names(self) -> list[str]:
+        """Those that were left out of a load, and have not been trained or edited since."""
         noted = (layer for name, layer in self._never_loaded.items() if name in self._checksums)
         return [layer.name for layer in noted if self._checksums[layer.name] == _checksums(layer)]
 
@@ -114,6 +119,31 @@ def share_weights(layers: Sequence[Layer], owners: Sequence[Layer]) -> None:
     for blob in (blob for layer in layers for blob in layer.blobs):
         if original := matched.get(blob) or by_storage.get(blob.values.storage):
             blob.values.share(original.values)
+
+
+def borrow_weights(nodes: Sequence[Node], owners: Sequence[Node], error: type[CaffeError]) -> None:
+    """Lets a working copy of a net use the original's weights, with no risk of changing them."""
+    sources = {node.layer.name: node for node in owners if node.layer.blobs}
+    for layer in (node.layer for node in nodes if node.layer.blobs):
+        originals = sources[layer.name].params()
+        needed, held = ([blob.shape for blob in each] for each in (layer.blobs, originals))
+        if needed != held:
+            raise error(
+                f"with these input shapes, {layer} needs weights of shapes {needed}, "
+                f"but it has {held}"
+            )
+        changing = layer.blobs if Role.USER_CODE in layer.roles else layer.statistics
+        for own, original in zip(layer.blobs, originals, strict=True):
+            if any(own.values is blob.values for blob in changing):
+                own.values.copy(original.values)
+            else:
+                own.values.share(original.values)
+
+
+def not_finite(layers: Sequence[Layer]) -> Layer | None:
+    """The first layer that has a NaN or an infinity among its weights."""
+    blobs = ((layer, blob) for layer in layers for blob in layer.blobs)
+    return next((x for x, blob in blobs if not np.isfinite(blob.values.read_on_host()).all()), None)
 
 
 def save_weights(

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path, PureWindowsPath
 from zlib import crc32
 
@@ -28,9 +29,9 @@ def write_pair(
     In between, `make_room` is given the draft for each name.
     """
     state.learned_net = weights_file.encode(errors="replace")  # Protobuf takes only UTF-8.
-    mark = 0
-    for parameter in net.parameters:
-        mark = crc32(parameter.blob.values.read_on_host(), mark)
+    mark = 0  # A checksum of the weights. Both files store it, to show that they belong together.
+    for blob in chain.from_iterable(net.params.values()):
+        mark = crc32(blob.values.read_on_host(), mark)
     with staged(state_file) as state_draft, staged(weights_file) as weights_draft:
         if state_file.endswith(".h5"):
             hdf5.write_state(state_draft, state, mark)

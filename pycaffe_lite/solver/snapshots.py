@@ -22,6 +22,7 @@ from pycaffe_lite.files import (
     reporting,
 )
 from pycaffe_lite.net import Net
+from pycaffe_lite.net.weights import not_finite
 from pycaffe_lite.schema import hdf5
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.binary import decode_array, read_message
@@ -138,12 +139,11 @@ class Snapshots:
     def _write(self, state: pb.SolverState) -> tuple[list[str], list[Path]]:
         """Returns any warnings, and the two files."""
         check_writable(self.prefix)
-        for parameter in self.updater.parameters:
-            if not np.isfinite(parameter.blob.values.read_on_host()).all():
-                raise SolverError(
-                    f"{parameter.owner} has weights that are not finite at iteration {state.iter}, "
-                    "so no snapshot was written"
-                )
+        if layer := not_finite(self.nets[0].core_layers):
+            raise SolverError(
+                f"{layer} has weights that are not finite at iteration {state.iter}, "
+                "so no snapshot was written"
+            )
         self.updater.save(state)
         names, diffs, warnings = self._names(state.iter), self.settings.snapshot_diff, list[str]()
         make_room = partial(self.earlier.make_room, self.prefix, warnings.append)

@@ -6,8 +6,9 @@ import numpy as np
 
 from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.core.roles import Role
+from pycaffe_lite.core.storage import Storage
 from pycaffe_lite.net import Net
-from pycaffe_lite.net.parameters import Parameter
+from pycaffe_lite.net.node import Node
 
 NEAR_ZERO = 1e-4
 
@@ -38,19 +39,25 @@ class SparsityReport:
         return sum(self.layers.values(), Counts())
 
 
-def weight_parameters(net: Net) -> list[Parameter]:
-    """The distinct blobs of filters or rows: not biases, scales or statistics."""
-    return [each for each in net.parameters if each.owner.is_weight(each.blob)]
+def distinct_weights(net: Net) -> list[list[tuple[Node, Blob]]]:
+    """Each blob of filters or rows, as a list of the layers that share it. Biases are left out."""
+    users: dict[Storage, list[tuple[Node, Blob]]] = {}
+    for node in net.nodes:
+        for blob in filter(node.layer.is_weight, node.params()):
+            users.setdefault(blob.values.storage, []).append((node, blob))
+    return list(users.values())
 
 
 def measure_sparsity(net: Net) -> SparsityReport:
     """A shared blob counts once, under its first layer, with the multiply-adds of all."""
     layers: dict[str, Counts] = {}
-    for parameter in weight_parameters(net):
-        size = np.abs(parameter.blob.values.read_on_host())
-        alive = size.reshape(parameter.unit_shape).any(axis=(1, 3))
-        nonzeros, uses = int(np.count_nonzero(size)), _uses(net, parameter)
-        name = parameter.owner.name
+    samples = max(1, _batch_size(net))
+    for users in distinct_weights(net):
+        owner, weights = users[0]
+        size = np.abs(weights.values.read_on_host())
+        alive = size.reshape(owner.layer.unit_shape(weights)).any(axis=(1, 3))
+        uses = sum(x.layer.weight_uses(blob, x.bottom, x.top) for x, blob in users) // samples
+        name, nonzeros = owner.layer.name, int(np.count_nonzero(size))
         layers[name] = layers.get(name, Counts()) + Counts(
             weights=size.size,
             zeros=size.size - nonzeros,
@@ -61,18 +68,6 @@ def measure_sparsity(net: Net) -> SparsityReport:
             nonzero_multiply_adds=nonzeros * uses,
         )
     return SparsityReport(layers)
-
-
-def _uses(net: Net, parameter: Parameter) -> int:
-    """How often each of its weights is multiplied for one sample."""
-    storage = parameter.blob.values.storage
-    pairs = ((node, blob) for node in net.nodes for blob in node.layer.blobs)
-    uses = sum(
-        node.layer.weight_uses(blob, node.bottom, node.top)
-        for node, blob in pairs
-        if blob.values.storage is storage
-    )
-    return uses // max(1, _batch_size(net)) if uses else 0
 
 
 def _batch_size(net: Net) -> int:

@@ -44,18 +44,13 @@ class RouteFinder:
         """
         self._pinned, self._unfrozen = pinned, unfrozen
         self._graph, self._nodes = net.graph, {node.op: node for node in net.nodes}
-        self._users = Counter(
-            blob.values.storage for layer in net.core_layers for blob in layer.blobs
-        )
+        self._users = Counter(p.name for op in net.graph.ops for p in op.spec.param if p.name)
 
     def route(self, source: Node) -> Route:
-        units = source.top[0].shape[1]
-        route, pending = (
-            Route(),
-            [Arrival(source, np.arange(units)[:, None], np.zeros(units, bool))],
-        )
         if not self._mixes_all_channels(source):
             return Route(obstacle="the layer has groups, several tops or shared weights")
+        route, units = Route(), source.top[0].shape[1]
+        pending = [Arrival(source, np.arange(units)[:, None], np.zeros(units, bool))]
         while pending and not route.obstacle:
             arrival = pending.pop()
             for value in arrival.node.op.tops:
@@ -93,7 +88,7 @@ class RouteFinder:
         return len(node.top) == 1 and not node.op.in_place and not is_grouped
 
     def _is_shared(self, layer: Layer) -> bool:
-        return any(self._users[blob.values.storage] > 1 for blob in layer.blobs)
+        return any(self._users[param.name] > 1 for param in layer.spec.param)
 
 
 def _unsettle(arrival: Arrival, reason: str) -> None:

@@ -18,6 +18,7 @@ from pycaffe_lite.graph.phases import in_phase
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.comparing import TOLERANCE, relative_error
 from pycaffe_lite.net.node import Node
+from pycaffe_lite.net.weights import borrow_weights
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.plugin_blocks import unpacked
 from pycaffe_lite.sparsity.cutting import Cutter
@@ -52,7 +53,7 @@ def shrink(net: Net, prefix: StrPath, loaded_from: Sequence[StrPath] = ()) -> Sh
     graph, outputs = for_inference(in_phase(net.spec, net.defined_in), freeze_statistics=True)
     shapes = {name: net.blobs[name].shape for name in read_inputs(graph)}
     before = Net.from_graph(on_inputs(graph, shapes), net.name)
-    before.share_with(net)
+    borrow_weights(before.nodes, net.nodes, NetError)
     if not (sized := before.graph.having(Role.MIXES_CHANNELS)):
         raise NetError("the net has no Convolution or InnerProduct layer to shrink")
     _run(before)

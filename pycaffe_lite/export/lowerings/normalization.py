@@ -27,6 +27,7 @@ def batch_norm(g: OnnxGraph, layer: BatchNorm, x: Tensor) -> Tensor:
         y = g.op("Div", centered, g.op("Sqrt", g.op("Add", spread, g.floats(layer.eps, "eps"))))
         y.error_floor = _STANDARD_SIZE
         return y
+    layer.check_values()
     mean_sum, variance_sum, weight = map(doubles, layer.slots[:3])
     if weight[0] == 0:
         raise ExportError("it has never seen data, so it has no statistics to freeze")

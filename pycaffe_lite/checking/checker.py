@@ -16,14 +16,12 @@ from pycaffe_lite.dialects import settle
 from pycaffe_lite.dialects.bvlc.old_layers import is_padding
 from pycaffe_lite.errors import FileError, NetError, locating, suggestion
 from pycaffe_lite.files import StrPath, locate
-from pycaffe_lite.graph import Graph
+from pycaffe_lite.graph import Graph, Op
 from pycaffe_lite.graph.phases import is_admitted
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.upgrade import unused_input_sizes, upgrade_net, upgrade_solver
 from pycaffe_lite.solver.nets import Source, apply_state, tested_sources, train_source
-from pycaffe_lite.solver.rates import Schedule
-from pycaffe_lite.solver.settings import COUNTS, check_count, weights_files
-from pycaffe_lite.solver.update import check_update_settings
+from pycaffe_lite.solver.settings import settings_faults, weights_files
 
 
 def check(
@@ -69,7 +67,7 @@ class _Checker:
         return source
 
     def check_net(self, source: Prototxt, phases: Sequence[int]) -> None:
-        """In each phase that has an input, unless it has the same layers as the one before."""
+        """Checks each phase that has an input. Phases with the same layers are checked once."""
         with self.report.collecting(source.path):
             net, lines = self._upgraded(source.message, source.path, source.lines)
             variants: dict[tuple[bool, ...], list[pb.NetState]] = {}
@@ -91,7 +89,7 @@ class _Checker:
                     self.report.notes.append(Finding(source.path, None, message))
                     continue
                 net.state.CopyFrom(states[0])
-                found = self._check_layers(net, source.path, lines, names)
+                found = NetCheck(source.path, self.given).run(net, lines, names)
                 phase = net.state.phase
                 if phase == pb.TRAIN and len(fed) > 1 and _is_for_deployment(net):
                     found = _excused(found, source.path)
@@ -125,16 +123,7 @@ class _Checker:
     def _check_settings(self, p: pb.SolverParameter, file: Path) -> None:
         with self.report.collecting(file):
             upgrade_solver(p, str(file))
-        for field in COUNTS:
-            with self.report.collecting(file):
-                check_count(p, field)
-        # A check stops at its first error, so each of these is kept from hiding what follows it.
-        for field in ("type", "regularization_type"):
-            (others := pb.copy_of(p)).ClearField(field)
-            with self.report.collecting(file):
-                check_update_settings(others)
-        with self.report.collecting(file):
-            Schedule(p)
+        self.report.problems += [Finding(file, None, fault) for fault in settings_faults(p)]
         for name in weights_files(p):
             try:
                 self.weights += (locate(name, file),)
@@ -153,15 +142,8 @@ class _Checker:
                 net, file, starts = source.message, source.path, source.lines
             spec, lines = self._upgraded(net, file, starts)
             apply_state(spec, phase, state)
-            found = self._check_layers(spec, file, lines, role)
+            found = NetCheck(file, self.given).run(spec, lines, role)
             self.report.add(found, phase if _has_rules(spec) else None)
-
-    def _check_layers(
-        self, net: pb.NetParameter, file: Path, lines: Sequence[int | None], role: str
-    ) -> Report:
-        title = f"{net.name}, {role}" if net.name else role
-        NetCheck(found := Report(), file, self.given).run(net, lines, title)
-        return found
 
     def _check_sharing(self, train: NetSummary, test: NetSummary, file: Path) -> None:
         trained = {layer.name: layer.param_shapes for layer in train.layers if layer.param_shapes}
@@ -198,11 +180,17 @@ def _is_for_deployment(net: pb.NetParameter) -> bool:
     """Of a net in TRAIN: it has no data of its own to train on, and no loss that it can compute."""
     (in_test := pb.copy_of(net.state)).phase = pb.TEST
     graph = Graph(layer for layer in net.layer if is_admitted(layer, net.state))
-    losses = (op for op in graph.ops if any(y.loss_weight for y in op.tops))
-    return all(
-        not op.is_a(Role.READS_FILES | Role.USER_CODE) and is_admitted(op.spec, in_test)
-        for op in graph.having(Role.SOURCE)
-    ) and not any(graph.producers.keys() >= set(loss.bottoms) for loss in losses)
+    sources, losses = graph.having(Role.SOURCE), filter(_may_be_a_loss, graph.ops)
+    return not (
+        any(op.why_unknown or op.is_a(Role.READS_FILES | Role.USER_CODE) for op in sources)
+        or any(not is_admitted(op.spec, in_test) for op in sources)
+        or any(graph.producers.keys() >= set(loss.bottoms) for loss in losses)
+    )
+
+
+def _may_be_a_loss(op: Op) -> bool:
+    """An unknown type's default loss weight is unknown too, so its name has to tell."""
+    return any(y.loss_weight for y in op.tops) or (op.is_a(Role.SCORER) and bool(op.why_unknown))
 
 
 def _excused(found: Report, file: Path) -> Report:

@@ -1,4 +1,4 @@
-"""Going through a net's layers, as far as the shapes are known and beyond."""
+"""Checks a net's layers one by one, and carries on where shapes are unknown."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,7 +12,6 @@ from pycaffe_lite.core.roles import Role
 from pycaffe_lite.errors import CaffeError, FileError, NetError, locating
 from pycaffe_lite.graph import Graph, Op, Value
 from pycaffe_lite.graph.gradients import plan_gradients
-from pycaffe_lite.graph.graph import UnknownLayer
 from pycaffe_lite.graph.phases import add_if_admitted
 from pycaffe_lite.layer_types.python import class_path
 from pycaffe_lite.net.node import Node
@@ -25,18 +24,18 @@ _TRIAL_SHAPES = [(2, 96, 64, 64), (3, 35, 45, 45), (4,), (4, 8), (1, 4, 8), (2, 
 
 
 class NetCheck:
-    """Adds one net's problems, notes and summary to a report. No blob is filled.
+    """Makes a report of one net's problems, notes and summary. No blob is filled.
 
     A layer with a problem leaves its tops' shapes unknown, so that no others follow from it.
     """
 
-    def __init__(self, report: Report, file: Path, given: Mapping[str, Shape]) -> None:
-        self.report, self.file, self.given = report, file, given
+    def __init__(self, file: Path, given: Mapping[str, Shape]) -> None:
+        self.report, self.file, self.given = Report(), file, given
         self.shapes: dict[Value, Shape | None] = {}
         self.graph, self.sharing = Graph([], file), Sharing()
 
-    def run(self, net: pb.NetParameter, lines: Sequence[int | None], title: str) -> None:
-        summary, line_of = NetSummary(title), {}
+    def run(self, net: pb.NetParameter, lines: Sequence[int | None], role: str) -> Report:
+        summary, line_of = NetSummary(f"{net.name}, {role}" if net.name else role), {}
         for layer, line in zip(net.layer, lines, strict=True):
             with self.report.collecting(self.file, line):
                 if op := add_if_admitted(self.graph, layer, net.state):
@@ -48,6 +47,7 @@ class NetCheck:
             faults = [(None, f"the net has no layers in phase {pb.PHASE_NAMES[net.state.phase]}")]
         self.report.problems[:0] = [Finding(self.file, *fault) for fault in faults]
         self.report.nets.append(summary)
+        return self.report
 
     def _check_layer(self, op: Op, line: int | None) -> LayerSummary:
         spec = op.spec
@@ -57,16 +57,12 @@ class NetCheck:
         with self.report.collecting(self.file, line):
             if op.is_a(Role.IMPORTS_CODE):
                 with locating(op.layer):
-                    self._note(
-                        line, f"{op.layer}: {class_path(spec)} is neither imported nor checked"
-                    )
-            elif isinstance(op.layer, UnknownLayer):
-                pass
-            elif len(shapes) < len(op.bottoms):
-                if not op.is_a(Role.USER_CODE):  # It may fail in any way on made-up shapes.
-                    self._check_settings(spec)
-            else:
+                    name = class_path(spec)
+                self._note(line, f"{op.layer}: {name} is neither imported nor checked")
+            elif len(shapes) == len(op.bottoms) and not op.why_unknown:
                 self._set_up(_on_shapes(op, shapes), summary, line)
+            elif not (op.why_unknown or op.is_a(Role.USER_CODE)):
+                self._check_settings(spec)
         for _, name, filler in fillers(spec):
             with self.report.collecting(self.file, line), locating(f"{op.layer}: {name}"):
                 _check_filler(filler, summary.param_shapes if name == "weight_filler" else None)
@@ -98,14 +94,17 @@ class NetCheck:
         summary.parameters = sum(new.blob.count for new in self.sharing.add(layer))
 
     def _check_settings(self, spec: pb.LayerParameter) -> None:
-        """An error that is the same for other sizes and for another rank lies in the settings."""
+        """Tries made-up shapes. An error that is the same at any size or rank is in the settings.
+
+        A user's layer is spared this, since it may fail in any way on shapes it does not expect.
+        """
         errors = []
         for shape in _TRIAL_SHAPES:
             (op,) = self.graph.rebuilt([spec]).ops
             try:
                 _set_up_alone(_on_shapes(op, [shape] * len(op.bottoms)))
                 return
-            except FileError:  # It would be a note, but the layer may never get that far.
+            except FileError:  # A missing file is no problem, and hides whatever comes after.
                 return
             except NetError as error:
                 errors.append(str(error))

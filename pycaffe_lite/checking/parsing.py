@@ -28,10 +28,7 @@ _END = _Token("", 0)
 
 
 class _LostError(Exception):
-    """There is no telling where the next field starts."""
-
-    def __init__(self, line: int, reason: str) -> None:
-        self.line, self.reason = line, reason
+    """There is no telling where the next field starts. Its arguments are a line and a reason."""
 
 
 class Prototxt:
@@ -49,9 +46,10 @@ class Prototxt:
         try:
             self._read_fields(self.message, _END)
         except _LostError as lost:
+            line, reason = lost.args
             # After a missing brace, every later layer looks like an unknown field.
-            self.problems = [found for found in self.problems if (found.line or 0) < lost.line]
-            self._complain(lost.line, lost.reason)
+            self.problems = [found for found in self.problems if (found.line or 0) < line]
+            self._complain(line, reason)
             self.is_whole = False
 
     @property

@@ -26,7 +26,7 @@ _MAX_GROUPS = 200
 
 
 class Axis(NamedTuple):
-    """The places that have one size, and two values of it to check."""
+    """A dynamic axis: the input axes that must grow together, and two sizes to check it at."""
 
     name: str
     places: Sequence[Place]
@@ -64,7 +64,8 @@ def plan_axes(net: Net, options: Options) -> AxisPlan:
     def history(name: str, axis: int) -> tuple[int, ...]:
         return tuple(shapes[name][axis] for shapes in probes)
 
-    # Runtimes trust axes of one name to be equal, which a few sizes cannot show of rounded sides.
+    # Runtimes assume that axes of one name are equal. A few trials can show that of batch axes, but
+    # not of heights and widths, which layers round, so each of those gets a name of its own.
     shared = {history(*axis.places[0]): axis.name for axis in batches}
     named = {place: axis.name for axis in batches + sides for place in axis.places}
 
@@ -185,7 +186,7 @@ def reshaped(net: Net, inputs: Shapes, rows: int = 2) -> Shapes:
         net.blobs[name].reshape(*shape)
     for node in net.nodes:
         node.reshape()
-        if varying := VARYING.get(kind_of(node.layer.spec)):
+        if varying := VARYING.get(kind_of(node.layer)):
             for top in node.top:
                 axis = top.canonical_axis(varying.axis)
                 top.reshape(*top.shape[:axis], rows, *top.shape[axis + 1 :])

@@ -75,6 +75,7 @@ def export_files(
 
 
 def _export(stripped: Stripped, path: StrPath, options: Options) -> ExportReport:
+    """Tries a graph of any height and width first. Unless that was demanded, one size will do."""
     net = stripped.net
     refusals.refuse_unusable(net, stripped.outputs)
     preprocessing = plan_preprocessing(stripped, options, path)

@@ -80,25 +80,21 @@ def to_model(
     return Model(model.SerializeToString(), list(outputs), present)
 
 
-class _Names:
+class _Names(dict[Tensor, str]):
     def __init__(self) -> None:
-        self._given: dict[Tensor, str] = {}
         self._taken = {""}
         self._numbers: dict[str, int] = {}
 
-    def __contains__(self, value: Tensor) -> bool:
-        return value in self._given
-
     def give(self, value: Tensor, wish: str | None = None) -> str:
         """The name that the value has, or else the wished one, numbered if that is taken."""
-        if value not in self._given:
+        if value not in self:
             stem = name = wish or value.hint
             while name in self._taken:
                 self._numbers[stem] = self._numbers.get(stem, 1) + 1
                 name = f"{stem}_{self._numbers[stem]}"
             self._taken.add(name)
-            self._given[value] = name
-        return self._given[value]
+            self[value] = name
+        return self[value]
 
 
 def _read_by(nodes: Iterable[OnnxNode]) -> Iterator[Tensor]:

@@ -29,7 +29,7 @@ class Tensor:
     """The axes whose sizes can differ from `shape` when the graph runs."""
     constant: NDArray[Any] | None = None
     affine: "tuple[Tensor, Tensor] | None" = None
-    """A weight and a bias that this tensor alone is linear in, one row for each channel."""
+    """The weight and bias that made it, a row for each channel, if a later layer may fold in."""
     error_floor: float = 0
     """The check measures errors against this, if the tensor's values are all smaller."""
     is_distinct: bool = False
@@ -136,6 +136,16 @@ class OnnxGraph:
             return self.integers(parts)
         parts = [n.tensor if isinstance(n, DynamicSize) else self.integers([n]) for n in parts]
         return self.op("Concat", *parts, axis=0) if len(parts) > 1 else parts[0]
+
+    def arange(self, stop: Size) -> Tensor:
+        """0, 1, 2... as int64."""
+        end = self.op("Gather", self.int64([stop]), self.integers(0))
+        return self.op("Range", self.integers(0), end, self.integers(1))
+
+    def affine(self, x: Tensor, scale: float, shift: float = 0) -> Tensor:
+        """scale · x + shift, without the steps that would change nothing."""
+        x = x if scale == 1 else self.op("Mul", x, self.floats(scale, "scale"))
+        return self.op("Add", x, self.floats(shift, "shift")) if shift else x
 
     def cast(self, x: Tensor, dtype: DTypeLike = np.float32) -> Tensor:
         return self.op("Cast", x, to=np.dtype(dtype))

@@ -1,4 +1,4 @@
-"""Nets whose export would match them, and yet not be the model that the user means."""
+"""Reasons to refuse an export: layers with no ONNX form, and weights that are not usable."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,7 @@ from pycaffe_lite.core.roles import Role
 from pycaffe_lite.dialects.settling import DOUBTS
 from pycaffe_lite.errors import ExportError
 from pycaffe_lite.export.registry import LOWERINGS, kind_of
-from pycaffe_lite.graph.graph import Op, UnknownLayer
+from pycaffe_lite.graph import Op
 from pycaffe_lite.layer_types.python import find_class
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.weights import not_finite
@@ -18,15 +18,15 @@ def unsupported(ops: Iterable[Op]) -> str:
     """A message on the layers that have no ONNX form, if there are any. Sources need none."""
     reasons, names = [], []
     for op in (op for op in ops if not op.is_a(Role.SOURCE)):
-        if op.is_a(Role.IMPORTS_CODE) and kind_of(op.spec) not in LOWERINGS:
+        if op.is_a(Role.IMPORTS_CODE) and kind_of(op.layer) not in LOWERINGS:
             try:
                 find_class(op.spec)  # Its module may register a lowering.
             except Exception as error:  # A user's module may raise anything.
-                reasons.append(f"cannot import {kind_of(op.spec)}: {error}")
-        if kind_of(op.spec) not in LOWERINGS or isinstance(op.layer, UnknownLayer):
+                reasons.append(f"cannot import {kind_of(op.layer)}: {error}")
+        if kind_of(op.layer) not in LOWERINGS or op.why_unknown:
             names.append(str(op.layer))
-        if isinstance(op.layer, UnknownLayer) and meanings_of(op.spec.type):
-            reasons.append(op.faults[0])  # It says how to choose among the forks.
+        if op.why_unknown and meanings_of(op.spec.type):
+            reasons.append(op.why_unknown)  # It says how to choose among the forks.
     verdict = f"there is no ONNX form for {', '.join(names)}"
     return "; ".join([*dict.fromkeys(reasons), verdict]) if names else ""
 
@@ -43,9 +43,10 @@ def refuse_blank_weights(net: Net, source: Net) -> None:
 
 
 def _may_be_set_by_hand(layer: Layer) -> bool:
-    """A script that writes a filler's own values leaves no trace but that it took the array.
+    """Whether a script may have set the weights to the very values that their filler gave.
 
-    It cannot have written those of a random filler. A Python layer takes its arrays itself.
+    The only sign is that it has asked for `.data`, which a Python layer does by itself.
+    No script can have matched a random filler.
     """
     is_pinned = any(blob.values.storage.pinned for blob in layer.blobs)
     is_taken = is_pinned and Role.USER_CODE not in layer.roles
@@ -53,7 +54,7 @@ def _may_be_set_by_hand(layer: Layer) -> bool:
 
 
 def _is_blank(layer: Layer) -> bool:
-    """Zeros that a filler did not give, or gave as asked and a script has seen, are meant."""
+    """Whether the weights are all 0 for want of a filler, or from one that no script has seen."""
     if Role.LINEAR not in layer.roles or layer.blobs[0].values.read_on_host().any():
         return False
     filler = next((x for _, name, x in fillers(layer.spec) if name == "weight_filler"), None)

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.core.layer import Layer
+from pycaffe_lite.core.roles import Role
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,9 +19,10 @@ SAMPLERS: dict[tuple[str, int], Callable[..., Any]] = {}
 VARYING: dict[str, Varying] = {}
 
 
-def kind_of(spec: pb.LayerParameter) -> str:
+def kind_of(layer: Layer) -> str:
     """What a layer is registered under: `fork/Type`, its type or, in Python, `module.Class`."""
-    if spec.type == "Python":
+    spec = layer.spec
+    if Role.IMPORTS_CODE in layer.roles:
         return f"{spec.python_param.module}.{spec.python_param.layer}"
     own = f"{spec.fork}/{spec.type}"
     return own if own in LOWERINGS else str(spec.type)
@@ -67,13 +69,3 @@ def compares(type_name: str, axis: int) -> Callable[[Function], Function]:
         return compare
 
     return add
-
-
-def samplers_of(spec: pb.LayerParameter) -> dict[int, Callable[..., Any]]:
-    """By the index of the bottom."""
-    count, kind = len(spec.bottom), kind_of(spec)
-    return {
-        index % count: sampler
-        for (type_name, index), sampler in SAMPLERS.items()
-        if type_name == kind and index < count
-    }

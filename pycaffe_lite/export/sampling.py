@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.core.roles import Role
-from pycaffe_lite.export.registry import samplers_of
+from pycaffe_lite.export.registry import SAMPLERS, kind_of
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.node import Node
 
@@ -35,6 +35,8 @@ def sample_inputs(
 
 
 def sample_bottoms(node: Node, random: Generator) -> Iterator[tuple[int, Array]]:
-    shapes = [blob.shape for blob in node.bottom]
-    for index, sampler in samplers_of(node.layer.spec).items():
-        yield index, np.asarray(sampler(node.layer, shapes, random), np.float32)
+    """Valid values for each bottom that has a sampler, by the bottom's position."""
+    shapes, kind = [blob.shape for blob in node.bottom], kind_of(node.layer)
+    for (type_name, index), sampler in SAMPLERS.items():
+        if type_name == kind and index < len(shapes):
+            yield index % len(shapes), np.asarray(sampler(node.layer, shapes, random), np.float32)

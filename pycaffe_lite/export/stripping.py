@@ -29,7 +29,7 @@ class Stripped(NamedTuple):
 
 
 def read_definition(path: StrPath, level: int | None, stages: Iterable[str]) -> pb.NetParameter:
-    """In TEST, unless only TRAIN has data."""
+    """Sets the phase to TEST, unless only TRAIN has data."""
     try:
         spec = read_net(path)
     except FileError as error:

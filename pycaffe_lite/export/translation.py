@@ -82,7 +82,7 @@ def translate(
 
 def lower(graph: OnnxGraph, node: Node, bottoms: Sequence[Tensor]) -> list[Tensor]:
     graph.scope, graph.top_shapes = node.layer.name, [top.shape for top in node.top]
-    made = LOWERINGS[kind_of(node.layer.spec)](graph, node.layer, *bottoms)
+    made = LOWERINGS[kind_of(node.layer)](graph, node.layer, *bottoms)
     tops = list(made) if isinstance(made, Sequence) else [made]
     if [type(top) for top in tops] != [Tensor] * len(node.top):
         raise ExportError(f"its lowering must return a Tensor for each of {len(node.top)} tops")

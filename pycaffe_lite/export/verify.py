@@ -48,7 +48,7 @@ def _in_runtime() -> Iterator[None]:
 
 @dataclass
 class _Tally:
-    """One tensor, over all the trials."""
+    """The largest difference and value in one tensor, and its element count, over all trials."""
 
     difference: float = 0
     largest: float = 0
@@ -92,7 +92,7 @@ class Check:
             reshaped(self.net, shapes)
             feeds.append(sample_inputs(self.net, shapes, draw, self.random))
         every = [point for point in self.translation.checkpoints if point.value in self.model.names]
-        varying = [point for point in every if kind_of(point.node.layer.spec) in VARYING]
+        varying = [point for point in every if kind_of(point.node.layer) in VARYING]
         outputs = {self.translation.blobs[name]: name for name in self.model.outputs}
 
         tallies = {point: _Tally() for point in every}
@@ -143,7 +143,7 @@ class Check:
             yield node
 
     def _compare_listing(self, node: Node) -> float:
-        """Noise seldom holds a face, so a layer that lists things gets bottoms made for it."""
+        """Runs a layer such as a detector alone, on made-up bottoms: in noise it finds nothing."""
         arrays = {i: blob.values.read_on_host().copy() for i, blob in enumerate(node.bottom)}
         arrays.update(sample_bottoms(node, self.random))
         graph, bottoms = OnnxGraph(), [Tensor(f"bottom{i}", x.shape) for i, x in arrays.items()]
@@ -170,7 +170,7 @@ def _add(tally: _Tally, node: Node, index: int, found: Array) -> None:
     largest = float(np.abs(expected).max(initial=0))
     if not np.isfinite(largest):
         raise _InconclusiveError(f"on random input, {layer} gives values that are not finite")
-    if varying := VARYING.get(kind_of(layer.spec)):
+    if varying := VARYING.get(kind_of(layer)):
         if (difference := varying.compare(layer, found, expected)) is None:
             return
         largest = 1  # That difference is relative already.
@@ -194,7 +194,7 @@ def _worst(tallies: _Tallies, mismatch: type[ExportError]) -> float:
 def _refuse_nothing(
     tallies: _Tallies, outputs: Mapping[Tensor, str], listed: list[Checkpoint]
 ) -> None:
-    """An output may be all 0, as a Threshold's can be, if its layer had something to work on."""
+    """Zeros prove nothing, unless the output's own layer made them from values that were not 0."""
     alive = {point.value for point, tally in tallies.items() if tally.largest}
     for point, tally in tallies.items():
         worked = tally.count and alive.intersection([point.value, *point.bottoms])

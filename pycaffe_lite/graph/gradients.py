@@ -49,7 +49,7 @@ def _follow_losses(graph: Graph) -> None:
 
 
 def _block_leaks(graph: Graph) -> None:
-    """In place, a gradient that a layer does not pass down still lies in its bottom's blob."""
+    """An in-place layer that passes no gradient down still leaves its top's in the shared blob."""
     read_in_backward: set[Value] = set()
     for op in graph.ops:
         exposed = [i for i in op.in_place if op.bottoms[i] in read_in_backward]

@@ -16,7 +16,7 @@ _UNNAMED_LOSS = "(automatic)"
 
 @dataclass(eq=False)
 class Value:
-    """A blob as one layer leaves it. A layer in place makes a new value under the same name."""
+    """A blob as one layer leaves it. An in-place layer makes a new value under the same name."""
 
     name: str
     loss_weight: float = 0.0
@@ -32,32 +32,32 @@ class Op:
     in_place: list[int] = field(default_factory=list)
     """The positions at which a top overwrites the bottom."""
     faults: list[str] = field(default_factory=list)
-    """They are only noted, since `check` lists them all and an export may not need this op."""
+    """Error messages, kept and not raised: `check` lists them all, and export may drop this op."""
+    why_unknown: str = ""
+    """Set if its type is not registered or forks differ on it. `layer` is then a stand-in."""
 
     # The gradients pass sets these three.
     needs_backward: bool = False
     propagate_down: list[bool] = field(default_factory=list)
     blocked: list[int] = field(default_factory=list)
-    """The tops in place whose gradient must not get past this op."""
+    """The in-place tops whose gradient is zeroed here, since it must not reach earlier layers."""
 
     @property
     def spec(self) -> pb.LayerParameter:
         return self.layer.spec
 
     def is_a(self, roles: Role) -> bool:
-        """Whether it has any of them."""
+        """Whether the layer has any of those roles."""
         return bool(self.layer.roles & roles)
 
 
-class UnknownLayer(Layer):
-    """Stands in for a type that is not registered, or whose meaning is in doubt."""
-
+class _UnknownLayer(Layer):
     @property
     def roles(self) -> Role:  # type: ignore[override]
         return roles_by_name(self.spec, self.type)
 
     def inference_spec(self, freeze_statistics: bool) -> pb.LayerParameter:
-        return self.spec  # Without its fillers, it might no longer be in doubt.
+        return self.spec  # Its fillers may be the evidence that forks disagree on.
 
 
 class Graph:
@@ -71,10 +71,12 @@ class Graph:
         self.readers: dict[Value, list[tuple[Op, int]]] = defaultdict(list)
         """Each op that reads the value, with the position among its bottoms."""
         self.latest: dict[str, Value] = {}
+        """By blob name, the last value written to it."""
         for spec in specs:
             self.add(spec)
 
     def rebuilt(self, specs: Iterable[pb.LayerParameter]) -> "Graph":
+        """A new graph of other layers, whose paths are relative to the same file."""
         return Graph(specs, self.defined_in)
 
     def add(self, spec: pb.LayerParameter) -> Op:
@@ -82,7 +84,12 @@ class Graph:
         try:
             op = Op(layer_class(spec)(spec, self.defined_in))
         except NetError as error:
-            op = Op(UnknownLayer(spec), faults=[str(error)])
+            op = Op(_UnknownLayer(spec), faults=[str(error)], why_unknown=str(error))
+        return self.connect(op)
+
+    def connect(self, op: Op) -> Op:
+        """Appends a new op, and finds its bottoms and tops by the names in its definition."""
+        spec = op.spec
         for index, name in enumerate(spec.bottom):
             if name not in self.latest:
                 hint = suggestion(name, self.latest)
@@ -119,13 +126,13 @@ class Graph:
         return next((op for op, index in self.readers[value] if index in op.in_place), None)
 
     def is_set_aside(self, value: Value) -> bool:
-        """Whether it moves to a hidden blob before a layer in place overwrites it."""
+        """Whether the net must move it to a hidden blob before an in-place layer overwrites it."""
         if (overwriter := self.overwriter(value)) is None:
             return False
         return self.producers[value].layer.backward_reads_top or not overwriter.layer.works_in_place
 
     def origins(self, through: Callable[[Op], bool] = bool) -> dict[Value, set[str]]:
-        """For each value, the sources' tops that reach it through such ops alone."""
+        """For each value, the inputs that reach it, passing only ops that `through` accepts."""
         found: dict[Value, set[str]] = defaultdict(set)
         for op in self.ops:
             reached = {name for value in op.bottoms for name in found[value] if through(op)}

@@ -1,23 +1,21 @@
 """The part of a net that inference needs."""
 
 from collections.abc import Collection, Iterator, Mapping
-from typing import NamedTuple
 
 from pycaffe_lite.backends.arrays import Shape
 from pycaffe_lite.core.roles import Role
 from pycaffe_lite.errors import NetError
 from pycaffe_lite.graph.graph import Graph, Op, Value
+from pycaffe_lite.layer_types.softmax import Softmax
 from pycaffe_lite.schema import messages as pb
 
 
-class Inference(NamedTuple):
-    graph: Graph
-    outputs: list[str]
-    """OpenCV gives a Caffe net's last output and an ONNX file's first, so the last comes first."""
+def for_inference(graph: Graph, *, freeze_statistics: bool) -> tuple[Graph, list[str]]:
+    """Drops the scorers and what follows them. What they judged becomes an output.
 
-
-def for_inference(graph: Graph, *, freeze_statistics: bool) -> Inference:
-    """Drops the scorers and what follows them. What they judged becomes an output."""
+    Returns the outputs too. The net's last output is listed first, since by default OpenCV gives
+    a Caffe net's last output but an ONNX file's first.
+    """
     scorers, kept = graph.having(Role.SCORER), graph.rebuilt([])
     scores: set[Value] = set()
     for op in graph.ops:
@@ -35,7 +33,7 @@ def for_inference(graph: Graph, *, freeze_statistics: bool) -> Inference:
     if not outputs:
         raise NetError("the net computes nothing but losses and accuracies")
     last = next((name for name in _from_the_end(graph, renamed) if name in outputs), None)
-    return Inference(kept, sorted(outputs, key=lambda name: (name != last, name)))
+    return kept, sorted(outputs, key=lambda name: (name != last, name))
 
 
 def computed_blobs(graph: Graph) -> list[str]:
@@ -57,7 +55,7 @@ def read_inputs(graph: Graph) -> list[str]:
 
 
 def on_inputs(graph: Graph, shapes: Mapping[str, Shape]) -> Graph:
-    """With one Input layer for those blobs, in place of the sources but for any other constants."""
+    """Replaces the sources with one Input layer of those shapes. Constants not among them stay."""
     if not shapes:
         raise NetError("the net's outputs depend on no input")
     inputs = pb.LayerParameter(name="input", type="Input", top=shapes, phase=pb.TEST)
@@ -71,16 +69,17 @@ def on_inputs(graph: Graph, shapes: Mapping[str, Shape]) -> Graph:
 
 
 def _add_predictions(graph: Graph, scorers: list[Op], taken: set[str]) -> dict[str, str]:
-    """Adds the Softmax that a loss implies, unless it is there. Returns their tops, by bottom."""
-    renamed: dict[str, str] = {}
+    """Adds the Softmax that a loss implies, unless it is there.
+
+    Returns the top of every Softmax, by its bottom: that top is the prediction, not the scores.
+    """
+    present = (op.spec for op in graph.ops if isinstance(op.layer, Softmax))
+    renamed = {x: y for spec in present for x, y in zip(spec.bottom, spec.top, strict=False)}
     for loss in reversed(scorers):  # The last is the main head, and gets the plain name.
-        if (spec := loss.layer.prediction_spec()) is None or not loss.bottoms:
+        spec = loss.layer.prediction_spec()
+        if spec is None or not loss.bottoms or loss.bottoms[0].name in renamed:
             continue
         scores, name = loss.bottoms[0].name, "prob"
-        present = (op for op in reversed(graph.ops) if op.spec.bottom == [scores] and op.tops)
-        if twin := next((op for op in present if op.spec.type == spec.type), None):
-            renamed[scores] = twin.tops[0].name
-            continue
         while name in taken:
             name = f"{scores}_{name}"
         taken.add(name)
@@ -92,8 +91,8 @@ def _add_predictions(graph: Graph, scorers: list[Op], taken: set[str]) -> dict[s
 def _predictions(graph: Graph, scorers: list[Op]) -> Iterator[str]:
     """What the scorers judge, without their targets.
 
-    A later bottom is a prediction too if the first is an input, or if it is another end of the
-    layers that the first's inputs feed, as in a siamese net.
+    That is a scorer's first bottom. A later bottom counts too if the first is raw data, or if both
+    are computed from the same input and nothing else reads the later one, as in a siamese net.
     """
     by_value, ends = graph.origins(), graph.outputs
     origins = {name: by_value[graph.latest[name]] for name in computed_blobs(graph)}
@@ -105,7 +104,7 @@ def _predictions(graph: Graph, scorers: list[Op]) -> Iterator[str]:
 
 
 def _from_the_end(graph: Graph, renamed: dict[str, str]) -> Iterator[str]:
-    """What each layer gives or, if it is dropped, what it was given."""
+    """Blob names from the last layer backwards: tops, or the bottoms of a layer that is dropped."""
     for op in reversed(graph.ops):
         if op.is_a(Role.SCORER):
             yield from (renamed.get(name, name) for name in op.spec.bottom)

@@ -31,7 +31,7 @@ def _chain_length(graph: Graph, ops: Sequence[Op]) -> int:
 
 
 def foldable(graph: Graph, outputs: Collection[str]) -> set[Value]:
-    """The values that only their one reader sees, which may so change the weights behind them."""
+    """The values that only one layer reads, so that it may be folded into the one before it."""
     shown = {graph.latest[name] for name in outputs if name in graph.latest}
     shown.update(y for op in graph.having(Role.VIEW) if len(op.tops) > 1 for y in op.tops)
     return graph.producers.keys() - shown

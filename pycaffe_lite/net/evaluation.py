@@ -18,14 +18,9 @@ class Output:
 
 
 def read_outputs(net: Net) -> list[Output]:
-    return [
-        Output(
-            name,
-            net.blobs[name].values.read_on_host().astype(np.float64).ravel(),
-            net.blob_loss_weights[name],
-        )
-        for name in net.outputs
-    ]
+    arrays = {name: net.blobs[name].values.read_on_host() for name in net.outputs}
+    weights = net.blob_loss_weights
+    return [Output(name, x.astype(np.float64).ravel(), weights[name]) for name, x in arrays.items()]
 
 
 class Evaluation:

@@ -6,7 +6,7 @@ from pycaffe_lite.errors import NetError
 
 
 class OneThread:
-    """Waiting for its turn would not help: the next pass overwrites the results of the last."""
+    """A second thread gets an error. If it waited, its pass would overwrite the first's results."""
 
     def __init__(self) -> None:
         self._lock = RLock()

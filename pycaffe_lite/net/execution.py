@@ -1,7 +1,7 @@
-"""Running a range of a net's layers, and telling those who watch."""
+"""Runs a range of a net's layers, with its callbacks and its `debug_info` readings."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -27,7 +27,6 @@ class Execution:
         self.callbacks: list[tuple[str, Callback]] = []
         """Each with its moment, such as "before_forward"."""
         self._whole = steps_of(graph, nodes)
-        self._whole_on_device = in_stretches(self._whole)
         learned = [parameter.blob for parameter in parameters]
         self.clear_param_diffs = Replay(partial(_clear, learned), partial(layout, learned))
 
@@ -37,7 +36,7 @@ class Execution:
                 loss = total([self._watched_forward(node, debug_info) for node in span])
             else:
                 loss = total([step.forward() for step in self._steps(span)])
-        if span and span[-1] is not self._nodes[-1]:
+        if span and span[-1] is not self._nodes[-1]:  # An in-place layer may be yet to run.
             ran = {node.op for node in span}
             for node in span:
                 for index, value in enumerate(node.op.tops):
@@ -55,6 +54,10 @@ class Execution:
                     step.backward()
             if debug_info:
                 self._tell([debug.parameter_norms(self._parameters)])
+
+    @cached_property
+    def _whole_on_device(self) -> Sequence[Step | Stretch]:
+        return in_stretches(self._whole)
 
     def _steps(self, span: list[Node]) -> Sequence[Step | Stretch]:
         if len(span) < len(self._nodes):

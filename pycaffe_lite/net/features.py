@@ -8,7 +8,7 @@ import numpy as np
 
 from pycaffe_lite.data.database import new_database
 from pycaffe_lite.data.datum import encode_record
-from pycaffe_lite.errors import FileError, NetError, suggestion
+from pycaffe_lite.errors import FileError, NetError
 from pycaffe_lite.files import StrPath
 from pycaffe_lite.net.net import Net
 
@@ -26,16 +26,14 @@ def extract_features(
         raise NetError(f"there are {len(databases)} databases for {len(blobs)} blobs")
     if len(set(map(os.path.realpath, databases))) < len(databases):
         raise FileError("each blob needs a database of its own")
-    for name in blobs:
-        if name not in net.blobs:
-            raise NetError(f"there is no blob '{name}'{suggestion(name, net.blobs)}")
+    named = net.blobs_named(blobs)
     counts = [0] * len(blobs)
     with ExitStack() as stack:
         puts = [stack.enter_context(new_database(path, backend)) for path in databases]
         for batch in range(batches):
             net.run_forward()
             for index, (name, put) in enumerate(zip(blobs, puts, strict=True)):
-                blob = net.blobs[name]
+                blob = named[name]
                 shape = (blob.num, blob.channels, blob.height, blob.width)
                 for item in np.reshape(blob.values.read_on_host(), shape):
                     put(b"%010d" % counts[index], encode_record(item))

@@ -6,7 +6,7 @@ from pycaffe_lite.graph import Op
 
 
 class WeightedTops:
-    """The tops with a loss weight. As in Caffe that is their gradient, which a script may edit."""
+    """The tops with a loss weight. As in Caffe, it is kept in their `diff`, for scripts to edit."""
 
     def __init__(self, op: Op, top: list[Blob]) -> None:
         pairs = zip(top, op.tops, strict=True)
@@ -15,7 +15,7 @@ class WeightedTops:
         self._shapes: list[Shape] = []
 
     def restore_weights(self) -> None:
-        """Only if a reshape or a backward pass in place has lost them."""
+        """Writes the weights again only if a reshape or an in-place backward has lost them."""
         shapes = [blob.shape for blob, _ in self._weights]
         if shapes != self._shapes or self._is_overwritten:
             self._shapes = shapes

@@ -33,7 +33,7 @@ from pycaffe_lite.net.weights import (
     save_weights,
     share_weights,
 )
-from pycaffe_lite.net.wiring import connect
+from pycaffe_lite.net.wiring import collecting_seldom, connect
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.text import read_net
 
@@ -74,7 +74,7 @@ class Net:
         fork: str | None = None,
         weights: Sequence[StrPath] = (),
     ) -> Self:
-        """From an upgraded definition, in its own `state`. Paths may lie beside `defined_in`.
+        """Builds a parsed net in the phase of its `state`. Paths may be relative to `defined_in`.
 
         `weights` are not loaded. They only help to tell which fork's layers are meant.
         """
@@ -85,11 +85,12 @@ class Net:
     @classmethod
     def from_graph(cls, graph: Graph, name: str = "") -> Self:
         spec = pb.NetParameter(name=name, layer=[op.spec for op in graph.ops])
-        for layer in spec.layer:  # They have been chosen already.
+        for layer in spec.layer:  # The graph holds only the layers of its phase.
             del layer.include[:], layer.exclude[:]
         (net := cls.__new__(cls))._build(spec, graph.defined_in)
         return net
 
+    @collecting_seldom()
     def _build(self, spec: pb.NetParameter, defined_in: Path | None) -> None:
         self.spec, self.defined_in = spec, defined_in
         self.name: str = spec.name
@@ -145,7 +146,7 @@ class Net:
             self._execution.clear_param_diffs()
 
     def require_memory(self, *, backward: bool) -> None:
-        """This waits for the first pass: a script may shrink the inputs, or want only weights."""
+        """Building does not call this: a script may shrink the inputs, or want only weights."""
         what = "a forward and backward pass" if backward else "a forward pass"
         try:
             memory.require(what, memory.passes(self.nodes, backward=backward))
@@ -166,9 +167,8 @@ class Net:
         Returns live views of the outputs (or of `end`'s tops), and of the extra `blobs`.
         """
         first, last = self._position(start, 0), self._position(end, len(self.nodes) - 1)
-        wanted = self._named(
-            [*(self.outputs if end is None else self.top_names[end]), *(blobs or ())]
-        )
+        ends = self.outputs if end is None else self.top_names[end]
+        wanted = self.blobs_named([*ends, *(blobs or ())])
         with self.one_thread:
             for blob, values in self._checked(inputs, self.inputs, "input"):
                 blob.data[...] = values
@@ -187,9 +187,8 @@ class Net:
         Returns live views of the inputs' gradients (or `end`'s bottoms'), and of the extra `diffs`.
         """
         last, first = self._position(start, len(self.nodes) - 1), self._position(end, 0)
-        wanted = self._named(
-            [*(self.inputs if end is None else self.bottom_names[end]), *(diffs or ())]
-        )
+        ends = self.inputs if end is None else self.bottom_names[end]
+        wanted = self.blobs_named([*ends, *(diffs or ())])
         with self.one_thread:
             for blob, values in self._checked(outputs, self.outputs, "output"):
                 blob.diff[...] = values
@@ -200,7 +199,7 @@ class Net:
         """`forward` on any number of items, a batch at a time. Returns copies."""
         blobs, results = list(blobs or ()), Collector()
         with self.one_thread:
-            for batch in batches(inputs, self._named(list(inputs))):
+            for batch in batches(inputs, self.blobs_named(list(inputs))):
                 results.add(self.forward(blobs, None, None, **batch.arrays), batch)
         return results.joined()
 
@@ -214,7 +213,7 @@ class Net:
         blobs, diffs = list(blobs or ()), list(diffs or ())
         values, gradients = Collector(), Collector()
         with self.one_thread:
-            for batch in batches(arrays, self._named(list(arrays))):
+            for batch in batches(arrays, self.blobs_named(list(arrays))):
                 inputs = {name: x for name, x in batch.arrays.items() if name in self.inputs}
                 outputs = {name: x for name, x in batch.arrays.items() if name not in inputs}
                 results = self.forward(blobs, None, None, **inputs)
@@ -295,7 +294,7 @@ class Net:
             raise NetError(f"there is no layer '{layer_name}'{suggestion(layer_name, names)}")
         return int(names.index(layer_name))
 
-    def _named(self, names: Sequence[str]) -> dict[str, Blob]:
+    def blobs_named(self, names: Sequence[str]) -> dict[str, Blob]:
         for name in names:
             if name not in self.blobs:
                 raise NetError(f"there is no blob '{name}'{suggestion(name, self.blobs)}")

@@ -23,7 +23,7 @@ class Parameter:
 
 
 def collect_parameters(layers: Sequence[Layer]) -> list[Parameter]:
-    """The order is that of a solver's history."""
+    """Each shared blob once, in the order in which a .solverstate stores their history."""
     sharing = Sharing()
     return [parameter for layer in layers for parameter in sharing.add(layer)]
 

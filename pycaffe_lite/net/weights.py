@@ -114,7 +114,7 @@ def share_weights(layers: Sequence[Layer], owners: Sequence[Layer]) -> None:
             if shapes != [blob.shape for blob in layer.blobs]:
                 raise _mismatch(layer, shapes, "the net that it shares with")
             matched.update(zip(layer.blobs, source.blobs, strict=True))
-    # Going by storage takes along the layers that share a blob with a matched one.
+    # A layer that shares a blob with a matched layer must get the new weights too.
     by_storage = {blob.values.storage: original for blob, original in matched.items()}
     for blob in (blob for layer in layers for blob in layer.blobs):
         if original := matched.get(blob) or by_storage.get(blob.values.storage):

@@ -1,7 +1,9 @@
 """Gives a graph's ops their blobs, and sets the layers up."""
 
+import gc
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.core.roles import Role
@@ -10,9 +12,24 @@ from pycaffe_lite.graph import Graph
 from pycaffe_lite.net import memory
 from pycaffe_lite.net.node import Node
 
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
+
+@contextmanager
+def collecting_seldom() -> Iterator[None]:
+    """Python's garbage collector would take a third of a deep net's build, and find nothing."""
+    young, *older = gc.get_threshold()
+    if is_raised := 0 < young < _OBJECTS_BETWEEN_COLLECTIONS:  # Another thread may have done it.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, *older)
+    try:
+        yield
+    finally:
+        if is_raised:
+            gc.set_threshold(young, *older)
+
 
 def connect(graph: Graph) -> tuple[list[Node], dict[str, Blob]]:
-    """The graph has its Splits. The values of one name take turns in one blob."""
+    """The graph must have its Splits already. All values of one name use the same blob."""
     named = {name: Blob() for name in graph.latest}
     hidden = {value: Blob() for value in graph.producers if graph.is_set_aside(value)}
     nodes: list[Node] = []
@@ -27,7 +44,7 @@ def connect(graph: Graph) -> tuple[list[Node], dict[str, Blob]]:
         nodes.append(Node(op, [named[value.name] for value in op.bottoms], top, hidden))
         nodes[-1].setup()
     _fill_params(nodes)
-    # Before Python can hold a top, so that its writes reach a pass that starts after the layer.
+    # Views share their memory from the start, or a script could hold an array that no pass reads.
     for node in (node for node in nodes if node.op.is_a(Role.VIEW)):
         for index, blob in enumerate(node.top):
             if index not in node.layer.overwritten_tops:
@@ -36,7 +53,7 @@ def connect(graph: Graph) -> tuple[list[Node], dict[str, Blob]]:
 
 
 def _fill_params(nodes: Sequence[Node]) -> None:
-    """As late as Caffe's order of random draws allows, when the most is known of the net's size."""
+    """Is called as late as Caffe's order of random draws allows, to refuse a huge net unfilled."""
     memory.require("holding the weights", memory.weights(nodes))
     for node in nodes:
         with locating(node.layer):

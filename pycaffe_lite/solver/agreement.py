@@ -6,11 +6,9 @@ from pycaffe_lite.core.ranks import Ranks
 from pycaffe_lite.errors import SolverError
 from pycaffe_lite.net import Net
 from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.solver.settings import START_FIELDS
 
-_FREE_FIELDS = {
-    *("solver_mode", "device_id", "random_seed", "weights", "snapshot_prefix"),
-    *("net", "net_param", "train_net", "train_net_param", "test_net", "test_net_param"),
-}
+_FREE_FIELDS = START_FIELDS | {"snapshot_prefix"}
 
 
 def _unlike_rank_0(settings: pb.SolverParameter, ranks: Ranks) -> list[str]:

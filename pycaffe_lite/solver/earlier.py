@@ -17,7 +17,7 @@ class EarlierRuns:
         self._folders: dict[str, Path] = {}
 
     def claim(self, files: Iterable[Path]) -> None:
-        """This run has just written them, so it may write them again."""
+        """Notes the files that this run has just written, which it may overwrite freely."""
         self._own = set(map(_identity, files))
 
     def begin_anew(self) -> None:

@@ -7,8 +7,8 @@ from pycaffe_lite.errors import SolverError, locating
 from pycaffe_lite.files import AnyPath
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.text import read_solver
+from pycaffe_lite.solver.settings import check_settings
 from pycaffe_lite.solver.solver import Solver
-from pycaffe_lite.solver.update import check_update_settings
 
 
 class SGDSolver(Solver):
@@ -57,5 +57,5 @@ def get_solver(path: AnyPath, *, fork: str | None = None) -> SGDSolver:
     param = read_solver(path := fsdecode(path))
     param.MergeFrom(pb.SolverParameter(fork=fork))
     with locating(path):
-        check_update_settings(param)
+        check_settings(param)
     return _BY_RULE[param.type](path, param)

@@ -1,30 +1,40 @@
 """Checking a solver's settings, as they are given and as a script edits them."""
 
-from pycaffe_lite.errors import SolverError, locating
+from collections.abc import Iterator
+
+from pycaffe_lite.errors import SolverError, locating, not_one_of
 from pycaffe_lite.schema import messages as pb
-from pycaffe_lite.solver.rates import Schedule
-from pycaffe_lite.solver.update import check_update_settings
+from pycaffe_lite.solver.penalties import PENALTIES
+from pycaffe_lite.solver.rates import schedule_faults
+from pycaffe_lite.solver.rules import RULES
+from pycaffe_lite.solver.update import is_proximal
 
-COUNTS = ("iter_size", "average_loss")
-
-_FIXED = {
-    *("net", "net_param", "train_net", "train_net_param", "test_net", "test_net_param"),
-    *("train_state", "test_state", "weights", "random_seed", "type", "solver_type"),
-    *("solver_mode", "device_id"),
-}
+_NET_FIELDS = {"net", "net_param", "train_net", "train_net_param", "test_net", "test_net_param"}
+START_FIELDS = _NET_FIELDS | {"weights", "random_seed", "solver_mode", "device_id"}
+_FIXED = START_FIELDS | {"train_state", "test_state", "type", "solver_type"}
 """These are read only while a solver is built, so a later edit could have no effect."""
 
 
 def check_settings(p: pb.SolverParameter) -> None:
-    for field in COUNTS:
-        check_count(p, field)
-    check_update_settings(p)
-    Schedule(p)
+    if fault := next(settings_faults(p), None):
+        raise SolverError(fault)
 
 
-def check_count(p: pb.SolverParameter, field: str) -> None:
-    if getattr(p, field) < 1:
-        raise SolverError(f"{field} must be at least 1, not {getattr(p, field)}")
+def settings_faults(p: pb.SolverParameter) -> Iterator[str]:
+    for field in ("iter_size", "average_loss"):
+        if getattr(p, field) < 1:
+            yield f"{field} must be at least 1, not {getattr(p, field)}"
+    for field, known in (("regularization_type", PENALTIES), ("type", RULES)):
+        if getattr(p, field) not in known:
+            yield not_one_of(field, getattr(p, field), known)
+    if p.type in ("AdaGrad", "RMSProp") and p.momentum:
+        yield f"{p.type} takes no momentum"
+    for field in {"RMSProp": ["rms_decay"], "Adam": ["momentum", "momentum2"]}.get(p.type, []):
+        if not 0 <= getattr(p, field) < 1:
+            yield f"{p.type} needs a {field} of at least 0 and below 1"
+    if is_proximal(p) and min(p.weight_decay, p.group_decay, p.base_lr) < 0:
+        yield "the proximal mode takes no negative decay or base_lr"
+    yield from schedule_faults(p)
 
 
 def check_edits(old: pb.SolverParameter, new: pb.SolverParameter) -> set[str]:

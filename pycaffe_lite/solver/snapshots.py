@@ -31,7 +31,7 @@ from pycaffe_lite.solver.earlier import EarlierRuns
 from pycaffe_lite.solver.events import Event, Snapshotted, Warned
 from pycaffe_lite.solver.pairs import load_partner, write_pair
 from pycaffe_lite.solver.progress import restore_progress, save_progress
-from pycaffe_lite.solver.rates import Schedule
+from pycaffe_lite.solver.rates import steps_taken
 from pycaffe_lite.solver.update import Updater
 
 
@@ -48,7 +48,7 @@ def snapshot_prefix(settings: pb.SolverParameter, solver_file: Path | None) -> s
 
 
 def check_writable(prefix: str) -> None:
-    """Better to learn of a bad folder before training than after."""
+    """Makes the folder and tries a file in it, so that a bad one is found before training."""
     folder = Path(prefix).parent
     with reporting("write snapshots in", folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -101,7 +101,7 @@ class Snapshots:
     def save(self, iteration: int) -> tuple[Path, Path]:
         """Returns the paths of the weights and of the state."""
         self.last_saved = iteration  # Even if it fails, so that a rescue does not try it again.
-        steps = Schedule(self.settings).steps_taken(iteration - 1)  # Only real Caffe reads them.
+        steps = steps_taken(self.settings, iteration - 1)  # Only real Caffe reads them.
         state = pb.SolverState(iter=iteration, current_step=steps)
         save_progress(state, self.nets, self.ranks)
         outcome: Any

@@ -22,7 +22,7 @@ from pycaffe_lite.solver.checkpoint import Checkpoint
 from pycaffe_lite.solver.earlier import EarlierRuns
 from pycaffe_lite.solver.exchange import Exchange
 from pycaffe_lite.solver.nets import build_nets
-from pycaffe_lite.solver.rates import Schedule
+from pycaffe_lite.solver.rates import learning_rate
 from pycaffe_lite.solver.rescue import Rescue, bad_loss
 from pycaffe_lite.solver.settings import check_edits, check_settings, weights_files
 from pycaffe_lite.solver.snapshots import Snapshots, check_writable, snapshot_prefix
@@ -47,7 +47,6 @@ class Solver:
         with locating(defined_in):
             check_settings(param)
             check_same_settings(param, self._ranks)
-        self._schedule = Schedule(self._settings)
         if param.random_seed >= 0:
             set_random_seed(param.random_seed)
         if self._ranks.rank:  # Rank 0 draws what a lone process would.
@@ -83,7 +82,7 @@ class Solver:
     def lr(self) -> float:
         """The learning rate of the next update."""
         self._take_settings()
-        return self._schedule.rate(self.iter)
+        return learning_rate(self._settings, self.iter)
 
     def step(self, iterations: int) -> None:
         """Runs that many updates, with the tests and snapshots that fall due."""
@@ -262,7 +261,7 @@ class Solver:
         self._emit(events.Stepped(self.iter, loss))
 
     def _update(self, passes: int) -> None:
-        rate = self._schedule.rate(self.iter)
+        rate = learning_rate(self._settings, self.iter)
         self._rescue.is_updating, self._checkpoint.is_held = True, False
         self._updater.apply(rate, self.iter, passes)
         self._exchange.watch_weights()

@@ -11,14 +11,14 @@ from pycaffe_lite.backends.reference import Backend
 from pycaffe_lite.backends.update_step import UpdateStep
 from pycaffe_lite.core.blob import Blob
 from pycaffe_lite.core.ranks import job
-from pycaffe_lite.errors import SolverError, not_one_of
+from pycaffe_lite.errors import SolverError
 from pycaffe_lite.net.memory import Use
 from pycaffe_lite.net.parameters import Parameter
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.binary import encode_array
 from pycaffe_lite.solver.freezing import FrozenZeros
 from pycaffe_lite.solver.penalties import PENALTIES, GroupPenalty
-from pycaffe_lite.solver.rates import Schedule
+from pycaffe_lite.solver.rates import learning_rate
 from pycaffe_lite.solver.rules import RULES
 
 _GROUPS = GroupPenalty()
@@ -53,21 +53,6 @@ def update(
 def _shrink_groups(xp: ArrayModule, step: UpdateStep, w: Array, rate: Array, decay: float) -> None:
     if decay and step.rate:
         _GROUPS.shrink(xp, w, PENALTIES[step.penalty].rate_after(rate, step.decay), decay)
-
-
-def check_update_settings(p: pb.SolverParameter) -> None:
-    if p.type not in RULES:
-        raise SolverError(not_one_of("type", p.type, RULES))
-    if p.regularization_type not in PENALTIES:
-        raise SolverError(not_one_of("regularization_type", p.regularization_type, PENALTIES))
-    if p.type in ("AdaGrad", "RMSProp") and p.momentum:
-        raise SolverError(f"{p.type} takes no momentum")
-    fractions = {"RMSProp": ["rms_decay"], "Adam": ["momentum", "momentum2"]}
-    for field in fractions.get(p.type, []):
-        if not 0 <= getattr(p, field) < 1:
-            raise SolverError(f"{p.type} needs a {field} of at least 0 and below 1")
-    if is_proximal(p) and min(p.weight_decay, p.group_decay, p.base_lr) < 0:
-        raise SolverError("the proximal mode takes no negative decay or base_lr")
 
 
 def is_proximal(p: pb.SolverParameter) -> bool:
@@ -142,9 +127,8 @@ class Updater:
         self._frozen.restore(state.free_weights if self.settings.freeze_zeros else [])
         self._summed_rate = state.unit_velocity
         if is_proximal(self.settings) and not state.HasField("unit_velocity"):  # Caffe wrote it.
-            schedule = Schedule(self.settings)
             for iteration in range(state.iter):
-                self._advance_effective_rate(schedule.rate(iteration))
+                self._advance_effective_rate(learning_rate(self.settings, iteration))
 
     def _advance_effective_rate(self, rate: float) -> float:
         """Takes in one more iteration's rate, and returns SGD's or Nesterov's effective rate."""

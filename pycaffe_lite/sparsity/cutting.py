@@ -42,7 +42,7 @@ class Cutter:
 
     def arrays(self, layer: Layer) -> list[Array]:
         """The layer's parameters after the cuts. A bias is added if a constant needs one."""
-        own = [blob.data for blob in layer.blobs]
+        own = [blob.values.read_on_host() for blob in layer.blobs]
         outputs, inputs = sorted(self._gone_outputs[layer]), sorted(self._gone_inputs[layer])
         if not outputs and not inputs:
             return own
@@ -64,10 +64,8 @@ class Cutter:
         present[list(self._gone_outputs[layer])] = False
         going, idle, reason = present & (not route.obstacle), dead.copy(), route.obstacle
         for arrival in route.readers if not route.obstacle else ():
-            constant, foldable = (
-                (dead & (not arrival.unsteady)) | arrival.silenced,
-                _foldable(arrival),
-            )
+            constant = (dead & (not arrival.unsteady)) | arrival.silenced
+            foldable = _foldable(arrival)
             unread = ~self._weights[arrival.node.layer].w[:, arrival.places].any(axis=(0, 2, 3))
             going &= unread | (constant & foldable)
             idle |= constant

@@ -13,18 +13,18 @@ def unfrozen_norms(spec: pb.NetParameter) -> set[str]:
 
 def pinned_blobs(spec: pb.NetParameter) -> dict[str, str]:
     """The blobs that must keep their channels, each with the reason."""
-    in_test = set(map(_function, in_phase(spec, None, pb.TEST).ops))
+    in_test = set(map(_signature, in_phase(spec, None, pb.TEST).ops))
     followed = {
-        _function(op)
+        _signature(op)
         for op in in_phase(spec, None).ops
         if not op.is_a(Role.SCORER) and not any(op.spec.loss_weight)
-        # A constant is read after every layer in place, so each of those has to be there in TEST.
-        if _function(op) in in_test or 0 not in op.in_place
+        # A dead unit's value is read after all in-place layers, so those must also exist in TEST.
+        if _signature(op) in in_test or 0 not in op.in_place
     }
     others = [
         op.spec
         for op in Graph(spec.layer).ops
-        if _function(op) not in followed and not (op.is_a(Role.IDENTITY) and op.in_place)
+        if _signature(op) not in followed and not (op.is_a(Role.IDENTITY) and op.in_place)
     ]
     pinned = {
         name: f"layer '{layer.name}' ({layer.type}) needs all its channels"
@@ -41,7 +41,7 @@ def pinned_blobs(spec: pb.NetParameter) -> dict[str, str]:
     }
 
 
-def _function(op: Op) -> bytes:
+def _signature(op: Op) -> bytes:
     """The same for two definitions of a layer that differ only in how it trains."""
     (spec := op.layer.inference_spec(freeze_statistics=True)).ClearField("param")
     return bytes(spec.SerializePartialToString(deterministic=True))

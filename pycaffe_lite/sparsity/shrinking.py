@@ -98,7 +98,7 @@ def _run(net: Net) -> None:
 
 
 def _difference(before: Net, after: Net, outputs: list[str]) -> float:
-    """Also at the last layers with weights, since a saturated Softmax would hide their errors."""
+    """Compares the outputs and the uncut layers with weights, as a Softmax can hide errors."""
     _run(after)  # Recurrent layers remember this pass, as those of `before` do.
     # On fresh input, a unit that was wrongly taken for constant would show.
     runs = zip(*(_steps(net, seed=1) for net in (before, after)), strict=True)

@@ -196,3 +196,11 @@ def test_the_command(capsys):
     Path("net").write_text("a: 1\nb: 2\n" + inputs(x=(1,)))
     assert main(["check", "net"]) == 1
     assert "net has 2 problems" in capsys.readouterr().err
+
+
+def test_every_bad_setting_of_a_solver_is_listed():
+    write("net.prototxt", inputs(x=(1, 2)))
+    settings = 'type: "Adam" momentum: 1 momentum2: 2 lr_policy: "step" gamma: -1'
+    report = caffe.check(write("solver.prototxt", f'net: "net.prototxt" {settings}'))
+    expected = ["a momentum of", "a momentum2 of", "gamma", "stepsize"]
+    assert [x for x in expected for problem in report.problems if x in problem.message] == expected

@@ -59,3 +59,16 @@ def test_a_problem_of_one_phase_names_it(file):
     write("solver", 'net: "net" test_iter: 1 test_interval: 1 lr_policy: "fixed"')
     starts = [str(problem).partition("layer")[0] for problem in caffe.check(file).problems]
     assert starts == ["net:2: in TRAIN, ", "net:3: in TEST, ", "net:4: "]
+
+
+@pytest.mark.parametrize(
+    ("source", "loss"),
+    [
+        (layer("VideoData", "", "data"), ""),
+        (inputs(data=(1, 2, 3)), layer("FocalLoss", "y", "l", TRAIN)),
+    ],
+    ids=["source", "loss"],
+)
+def test_a_net_that_trains_with_an_unknown_type_is_no_deploy_net(source, loss):
+    report = check(source + ONLY_TEST_FLATTENS + loss)
+    assert any("in TRAIN, layer 'y'" in str(problem) for problem in report.problems)

@@ -57,7 +57,7 @@ def test_every_layer_that_a_deployed_net_can_hold_has_a_lowering():
         for fork in meanings_of(name)
         if name != "Python"
     ]
-    deployed = [op.spec for op in Graph(specs).ops if not op.is_a(Role.SCORER | Role.SOURCE)]
+    deployed = [op.layer for op in Graph(specs).ops if not op.is_a(Role.SCORER | Role.SOURCE)]
     assert set(map(kind_of, deployed)) <= LOWERINGS.keys()
 
 

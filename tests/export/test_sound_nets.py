@@ -122,3 +122,9 @@ def test_exports_in_threads_share_nothing():
         list(pool.map(lambda path: caffe.export_onnx(net, path), paths))
     assert {path.read_bytes() for path in paths} == {Path("alone.onnx").read_bytes()}
     assert STREAM.save() == stream
+
+
+def test_a_softmax_stands_for_the_scores_that_an_accuracy_judges():
+    head = layer("Softmax", "a", "prob") + layer("Accuracy", "a label", "accuracy")
+    net = make_net(inputs(x=(1, 3, 6, 6), label=(1, 4, 4)) + conv("x", "a", 2) + head, caffe.TEST)
+    assert list(caffe.export_onnx(net, "net.onnx").outputs) == ["prob"]

@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 
@@ -198,3 +200,11 @@ def test_bad_wiring(text, message):
 def test_an_empty_net_is_refused():
     with pytest.raises(caffe.CaffeError, match="no layers"):
         caffe.Net(write("empty.prototxt", "# nothing"), caffe.TEST)
+
+
+def test_building_leaves_the_garbage_collector_as_it_was():
+    before = gc.get_threshold()
+    make_net(inputs(x=(1, 2)))
+    with pytest.raises(caffe.CaffeError, match="no earlier layer"):
+        make_net(layer("ReLU", "x", "y"))
+    assert gc.get_threshold() == before

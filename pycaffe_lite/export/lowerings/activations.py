@@ -17,15 +17,10 @@ def _curve(g: OnnxGraph, x: Tensor, y: Tensor) -> Tensor:
     return y
 
 
-def _affine(g: OnnxGraph, x: Tensor, scale: float, shift: float = 0) -> Tensor:
-    x = x if scale == 1 else g.op("Mul", x, g.floats(scale, "scale"))
-    return g.op("Add", x, g.floats(shift, "shift")) if shift else x
-
-
 @lowers("Dropout")
 def dropout(g: OnnxGraph, layer: Dropout, x: Tensor) -> Tensor:
     """As in TEST."""
-    return _affine(g, x, layer.test_scale)
+    return g.affine(x, layer.test_scale)
 
 
 @lowers("ReLU")
@@ -51,7 +46,7 @@ def sigmoid(g: OnnxGraph, layer: Layer, x: Tensor) -> Tensor:
 
 @lowers("Swish")
 def swish(g: OnnxGraph, layer: Swish, x: Tensor) -> Tensor:
-    return _curve(g, x, g.op("Mul", x, g.op("Sigmoid", _affine(g, x, layer.beta))))
+    return _curve(g, x, g.op("Mul", x, g.op("Sigmoid", g.affine(x, layer.beta))))
 
 
 @lowers("BNLL")
@@ -89,7 +84,7 @@ def threshold(g: OnnxGraph, layer: Threshold, x: Tensor) -> Tensor:
 
 @lowers("Power")
 def power(g: OnnxGraph, layer: Power, x: Tensor) -> Tensor:
-    z = _affine(g, x, layer.scale, layer.shift)
+    z = g.affine(x, layer.scale, layer.shift)
     if layer.power < 1:
         g.watch(x)
     return z if layer.power == 1 else g.op("Pow", z, g.floats(layer.power, "power"))
@@ -98,10 +93,10 @@ def power(g: OnnxGraph, layer: Power, x: Tensor) -> Tensor:
 @lowers("Exp")
 def exp(g: OnnxGraph, layer: Exp, x: Tensor) -> Tensor:
     g.watch(x)
-    return g.op("Exp", _affine(g, _affine(g, x, layer.scale, layer.shift), layer.log_base))
+    return g.op("Exp", g.affine(g.affine(x, layer.scale, layer.shift), layer.log_base))
 
 
 @lowers("Log")
 def log(g: OnnxGraph, layer: Log, x: Tensor) -> Tensor:
     g.watch(x)
-    return _affine(g, g.op("Log", _affine(g, x, layer.scale, layer.shift)), 1 / layer.log_base)
+    return g.affine(g.op("Log", g.affine(x, layer.scale, layer.shift)), 1 / layer.log_base)

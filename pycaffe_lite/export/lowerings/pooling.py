@@ -62,12 +62,8 @@ def _average(g: OnnxGraph, layer: Pooling, overhang: Shape, x: Tensor) -> Tensor
     if not any(uncounted):
         return g.op("AveragePool", x, count_include_pad=1, **_geometry(layer, pad, zeros))
     if any(pad):
-        x = _framed(g, x, pad, zeros)
+        x = g.op("Pad", x, g.int64([0, 0, *pad, 0, 0, *zeros]))
     return g.op("AveragePool", x, count_include_pad=0, **_geometry(layer, (0, 0), uncounted))
-
-
-def _framed(g: OnnxGraph, x: Tensor, start: Shape, end: Shape) -> Tensor:
-    return g.op("Pad", x, g.int64([0, 0, *start, 0, 0, *end]))
 
 
 def _means(g: OnnxGraph, method: str, x: Tensor, average: Callable[[Tensor], Tensor]) -> Tensor:

@@ -11,13 +11,9 @@ _COMBINATIONS = {"SUM": "Add", "PROD": "Mul", "MAX": "Max"}
 _REDUCTIONS = {"ASUM": "ReduceL1", "SUMSQ": "ReduceSumSquare", "MEAN": "ReduceMean"}
 
 
-def _times(g: OnnxGraph, x: Tensor, coeff: float) -> Tensor:
-    return x if coeff == 1 else g.op("Mul", x, g.floats(coeff, "coeff"))
-
-
 @lowers("Eltwise")
 def eltwise(g: OnnxGraph, layer: Eltwise, *bottoms: Tensor) -> Tensor:
-    terms = map(partial(_times, g), bottoms, layer.coeffs) if layer.operation == "SUM" else bottoms
+    terms = map(g.affine, bottoms, layer.coeffs) if layer.operation == "SUM" else bottoms
     return reduce(partial(g.op, _COMBINATIONS[layer.operation]), terms)
 
 
@@ -28,7 +24,7 @@ def reduction(g: OnnxGraph, layer: Reduction, x: Tensor) -> Tensor:
         y = g.op("ReduceSum", x, g.int64(axes), keepdims=0)
     else:
         y = g.op(_REDUCTIONS[layer.operation], x, axes=axes, keepdims=0)
-    return _times(g, y, layer.spec.reduction_param.coeff)
+    return g.affine(y, layer.spec.reduction_param.coeff)
 
 
 @lowers("ArgMax")

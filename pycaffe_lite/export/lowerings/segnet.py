@@ -36,9 +36,8 @@ def _without_repeats(
     So all places move up by `count`, and each loser gets one of its own below them.
     """
     n = g.int64([count])
-    numbers = g.op("Range", g.integers(0), g.op("Gather", n, g.integers(0)), g.integers(1))
     # Sorted by place and then by number, both falling, each place's last value leads its run.
-    keys = g.op("Add", g.op("Mul", places, n), numbers)
+    keys = g.op("Add", g.op("Mul", places, n), g.arange(count))
     order = g.ops("TopK", 2, keys, n, axis=2)[1]
     places, values = (g.op("GatherElements", each, order, axis=2) for each in (places, values))
     before = g.slice(g.op("Pad", places, g.int64([0, 0, 1, 0, 0, 0]), g.integers(-1)), 2, 0, -1)

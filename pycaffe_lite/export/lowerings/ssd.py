@@ -24,10 +24,7 @@ def _count_up(g: OnnxGraph, stop: Size) -> Tensor:
     """0, 1, 2... as a column of floats."""
     if isinstance(stop, int):
         return g.floats(np.arange(stop)[:, None])
-    numbers = g.op(
-        "Range", g.integers(0), g.op("Gather", stop.tensor, g.integers(0)), g.integers(1)
-    )
-    return g.reshape(g.cast(numbers), [-1, 1])
+    return g.reshape(g.cast(g.arange(stop)), [-1, 1])
 
 
 def _at_most(size: Size, limit: int | None) -> Size:

@@ -89,16 +89,16 @@ class Graph:
 
     def connect(self, op: Op) -> Op:
         """Appends a new op, and finds its bottoms and tops by the names in its definition."""
-        spec = op.spec
-        for index, name in enumerate(spec.bottom):
+        bottoms, tops = list(op.spec.bottom), list(op.spec.top)
+        for index, name in enumerate(bottoms):
             if name not in self.latest:
                 hint = suggestion(name, self.latest)
                 op.faults.append(f"{op.layer}: no earlier layer makes its bottom '{name}'{hint}")
             op.bottoms.append(self.latest.get(name) or Value(name))
             self.readers[op.bottoms[-1]].append((op, index))
         op.tops = _new_tops(op)
-        for index, name in enumerate(spec.top):
-            if spec.bottom[index : index + 1] == [name]:
+        for index, name in enumerate(tops):
+            if bottoms[index : index + 1] == [name]:
                 op.in_place.append(index)
             if earlier := self.latest.get(name):
                 self._check_overwrite(op, index, earlier)

@@ -47,6 +47,8 @@ def require(what: str, uses: Iterable[Use]) -> None:
     for layer, buffer in uses:
         if not (buffer.storage.has_memory or buffer.storage in counted):
             counted.add(buffer.storage)
-            needs[layer] += buffer.count * backends.current().dtype.itemsize
-    for largest, need in needs.most_common(1):
-        require_memory(needs.total(), f"{what}, with {size_text(need)} for {largest},", NetError)
+            needs[layer] += buffer.count
+    for largest, count in needs.most_common(1):
+        size = backends.current().dtype.itemsize
+        purpose = f"{what}, with {size_text(count * size)} for {largest},"
+        require_memory(needs.total() * size, purpose, NetError)

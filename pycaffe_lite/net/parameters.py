@@ -37,6 +37,8 @@ class Sharing:
 
     def add(self, layer: Layer) -> list[Parameter]:
         """Returns the parameters that no earlier layer has."""
+        if not (layer.blobs or layer.spec.param):
+            return []
         new: list[Parameter] = []
         with locating(layer):
             if layer.blobs and layer.name in self._layer_names:

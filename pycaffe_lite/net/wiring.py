@@ -55,6 +55,6 @@ def connect(graph: Graph) -> tuple[list[Node], dict[str, Blob]]:
 def _fill_params(nodes: Sequence[Node]) -> None:
     """Is called as late as Caffe's order of random draws allows, to refuse a huge net unfilled."""
     memory.require("holding the weights", memory.weights(nodes))
-    for node in nodes:
-        with locating(node.layer):
-            node.layer.fill_params()
+    for layer in (node.layer for node in nodes if node.layer.unfilled):
+        with locating(layer):
+            layer.fill_params()

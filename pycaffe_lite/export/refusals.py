@@ -1,8 +1,6 @@
-"""Nets whose export would match them, and yet not be the model that the user means."""
+"""Reasons to refuse an export: layers with no ONNX form, and weights that are not usable."""
 
 from collections.abc import Iterable
-
-import numpy as np
 
 from pycaffe_lite.core.layer import Layer, fillers
 from pycaffe_lite.core.registry import meanings_of
@@ -10,31 +8,27 @@ from pycaffe_lite.core.roles import Role
 from pycaffe_lite.dialects.settling import DOUBTS
 from pycaffe_lite.errors import ExportError
 from pycaffe_lite.export.registry import LOWERINGS, kind_of
-from pycaffe_lite.graph.graph import Op, UnknownLayer
+from pycaffe_lite.graph import Op
 from pycaffe_lite.layer_types.python import find_class
 from pycaffe_lite.net import Net
+from pycaffe_lite.net.weights import not_finite
 
 
 def unsupported(ops: Iterable[Op]) -> str:
     """A message on the layers that have no ONNX form, if there are any. Sources need none."""
     reasons, names = [], []
     for op in (op for op in ops if not op.is_a(Role.SOURCE)):
-        if op.is_a(Role.IMPORTS_CODE) and kind_of(op.spec) not in LOWERINGS:
+        if op.is_a(Role.IMPORTS_CODE) and kind_of(op.layer) not in LOWERINGS:
             try:
                 find_class(op.spec)  # Its module may register a lowering.
             except Exception as error:  # A user's module may raise anything.
-                reasons.append(f"cannot import {kind_of(op.spec)}: {error}")
-        if kind_of(op.spec) not in LOWERINGS or isinstance(op.layer, UnknownLayer):
+                reasons.append(f"cannot import {kind_of(op.layer)}: {error}")
+        if kind_of(op.layer) not in LOWERINGS or op.why_unknown:
             names.append(str(op.layer))
-        if isinstance(op.layer, UnknownLayer) and meanings_of(op.spec.type):
-            reasons.append(op.faults[0])  # It says how to choose among the forks.
+        if op.why_unknown and meanings_of(op.spec.type):
+            reasons.append(op.why_unknown)  # It says how to choose among the forks.
     verdict = f"there is no ONNX form for {', '.join(names)}"
     return "; ".join([*dict.fromkeys(reasons), verdict]) if names else ""
-
-
-def refuse_unsupported(ops: Iterable[Op]) -> None:
-    if message := unsupported(ops):
-        raise ExportError(message)
 
 
 def refuse_blank_weights(net: Net, source: Net) -> None:
@@ -49,9 +43,10 @@ def refuse_blank_weights(net: Net, source: Net) -> None:
 
 
 def _may_be_set_by_hand(layer: Layer) -> bool:
-    """A script that writes a filler's own values leaves no trace but that it took the array.
+    """Whether a script may have set the weights to the very values that their filler gave.
 
-    It cannot have written those of a random filler. A Python layer takes its arrays itself.
+    The only sign is that it has asked for `.data`, which a Python layer does by itself.
+    No script can have matched a random filler.
     """
     is_pinned = any(blob.values.storage.pinned for blob in layer.blobs)
     is_taken = is_pinned and Role.USER_CODE not in layer.roles
@@ -59,7 +54,7 @@ def _may_be_set_by_hand(layer: Layer) -> bool:
 
 
 def _is_blank(layer: Layer) -> bool:
-    """Zeros that a filler did not give, or gave as asked and a script has seen, are meant."""
+    """Whether the weights are all 0 for want of a filler, or from one that no script has seen."""
     if Role.LINEAR not in layer.roles or layer.blobs[0].values.read_on_host().any():
         return False
     filler = next((x for _, name, x in fillers(layer.spec) if name == "weight_filler"), None)
@@ -71,9 +66,8 @@ def _is_blank(layer: Layer) -> bool:
 def refuse_unusable(net: Net, outputs: list[str]) -> None:
     if not set(net.inputs).isdisjoint(outputs):
         raise ExportError("an input is changed in place and is also an output; rename that top")
-    for parameter in net.parameters:
-        if not np.isfinite(parameter.blob.values.read_on_host()).all():
-            raise ExportError(f"{parameter.owner} has weights that are not finite")
+    if layer := not_finite(net.core_layers):
+        raise ExportError(f"{layer} has weights that are not finite")
     steps = [(node.layer, node.bottom, node.top) for node in net.nodes]
     if doubts := [doubt for find in DOUBTS if (doubt := find(steps))]:
         raise ExportError("; ".join(doubts))

@@ -23,7 +23,7 @@ class Parameter:
 
 
 def collect_parameters(layers: Sequence[Layer]) -> list[Parameter]:
-    """The order is that of a solver's history."""
+    """Each shared blob once, in the order in which a .solverstate stores their history."""
     sharing = Sharing()
     return [parameter for layer in layers for parameter in sharing.add(layer)]
 
@@ -37,6 +37,8 @@ class Sharing:
 
     def add(self, layer: Layer) -> list[Parameter]:
         """Returns the parameters that no earlier layer has."""
+        if not (layer.blobs or layer.spec.param):
+            return []
         new: list[Parameter] = []
         with locating(layer):
             if layer.blobs and layer.name in self._layer_names:

@@ -5,13 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pycaffe_lite import backends
-from pycaffe_lite.backends.arrays import Shape
 from pycaffe_lite.checking.nets import NetCheck
 from pycaffe_lite.checking.parsing import Prototxt
 from pycaffe_lite.checking.report import Finding, NetSummary, Report
-from pycaffe_lite.core.blob import Blob
-from pycaffe_lite.core.random import STREAM
-from pycaffe_lite.core.roles import Role
+from pycaffe_lite.core import Blob, Role, Shape
+from pycaffe_lite.core.random import private_stream
 from pycaffe_lite.dialects import settle
 from pycaffe_lite.dialects.bvlc.old_layers import is_padding
 from pycaffe_lite.errors import FileError, NetError, locating, suggestion
@@ -40,14 +38,11 @@ def check(
     given = {name: Blob(shape).shape for name, shape in (shapes or {}).items()}
     checker = _Checker(Report(), given, pb.NetState(level=level, stage=stages), fork)
     phases = (pb.TRAIN, pb.TEST) if phase is None else (phase,)
-    stream = STREAM.save()
-    try:
-        with backends.using(backends.cpu_backend("numpy")):  # The tuned one is slow to load.
-            source = checker.read(Path(path), pb.NetParameter, pb.SolverParameter)
-            if source.is_whole:
-                (checker.check_solver if source.is_solver else checker.check_net)(source, phases)
-    finally:
-        STREAM.restore(stream)
+    # The tuned backend is slow to load.
+    with private_stream(), backends.using(backends.cpu_backend("numpy")):
+        source = checker.read(Path(path), pb.NetParameter, pb.SolverParameter)
+        if source.is_whole:
+            (checker.check_solver if source.is_solver else checker.check_net)(source, phases)
     checker.check_given_names(Path(path))
     checker.report.tidy()
     return checker.report

@@ -3,12 +3,10 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pycaffe_lite.backends.arrays import Shape
 from pycaffe_lite.checking.report import Finding, LayerSummary, NetSummary, Report
-from pycaffe_lite.core.blob import Blob
+from pycaffe_lite.core import Blob, Role, Shape
 from pycaffe_lite.core.fillers import fill
 from pycaffe_lite.core.layer import fillers
-from pycaffe_lite.core.roles import Role
 from pycaffe_lite.errors import CaffeError, FileError, NetError, locating
 from pycaffe_lite.graph import Graph, Op, Value
 from pycaffe_lite.graph.gradients import plan_gradients

@@ -1,9 +1,11 @@
 """Caffe's random stream: one Mersenne Twister, turned into numbers the way Caffe does it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from copy import deepcopy
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -102,7 +104,26 @@ class RandomStream:
         self._anchor = None
 
 
-STREAM = RandomStream()
+_PROCESS_STREAM = RandomStream()
+_private: ContextVar[RandomStream | None] = ContextVar("private_stream", default=None)
+
+
+class _CurrentStream:
+    def __getattr__(self, name: str) -> Any:
+        return getattr(_private.get() or _PROCESS_STREAM, name)
+
+
+STREAM = cast(RandomStream, _CurrentStream())
+
+
+@contextmanager
+def private_stream() -> Iterator[None]:
+    """Gives this thread a STREAM of its own, so that its draws do not move a training run's."""
+    token = _private.set(RandomStream(0))
+    try:
+        yield
+    finally:
+        _private.reset(token)
 
 
 def set_random_seed(seed: int) -> None:

@@ -34,6 +34,8 @@ class Role(Flag):
     """Each of its `num_output` units is a weighted sum over the input's channels."""
     PER_CHANNEL = auto()
     """Each channel of its top depends on that channel of its bottom alone."""
+    PROBABILITIES = auto()
+    """It turns scores into the prediction that an export gives in their place."""
     POOLS_GLOBALLY = auto()
     AVERAGES_PADDING = auto()
     BATCH_STATISTICS = auto()

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from pycaffe_lite.backends.arrays import Shape
-from pycaffe_lite.core.blob import Blob
+from pycaffe_lite.core import Blob, Shape
 
 Dims = tuple[int | str, ...]
 """A shape in which dynamic axes have names."""

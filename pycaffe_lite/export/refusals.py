@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from pycaffe_lite.core.layer import Layer, fillers
+from pycaffe_lite.core import Layer, Role
+from pycaffe_lite.core.layer import fillers
 from pycaffe_lite.core.registry import meanings_of
-from pycaffe_lite.core.roles import Role
 from pycaffe_lite.dialects.settling import DOUBTS
 from pycaffe_lite.errors import ExportError
 from pycaffe_lite.export.registry import LOWERINGS, kind_of

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from pycaffe_lite.core.layer import Layer
-from pycaffe_lite.core.roles import Role
+from pycaffe_lite.core import Layer, Role
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,6 +25,11 @@ def kind_of(layer: Layer) -> str:
         return f"{spec.python_param.module}.{spec.python_param.layer}"
     own = f"{spec.fork}/{spec.type}"
     return own if own in LOWERINGS else str(spec.type)
+
+
+def as_lowered(layer: Layer) -> Any:
+    """What a lowering gets. For a plug-in, that is the user's own object."""
+    return layer if Role.IMPORTS_CODE in layer.roles else layer.public
 
 
 def lowers(*type_names: str) -> Callable[[Function], Function]:

@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 from numpy.random import Generator
 
-from pycaffe_lite.backends.arrays import Array, Shape
-from pycaffe_lite.core.roles import Role
-from pycaffe_lite.export.registry import SAMPLERS, kind_of
+from pycaffe_lite.core import Array, Role, Shape
+from pycaffe_lite.export.registry import SAMPLERS, as_lowered, kind_of
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.node import Node
 
@@ -39,4 +38,7 @@ def sample_bottoms(node: Node, random: Generator) -> Iterator[tuple[int, Array]]
     shapes, kind = [blob.shape for blob in node.bottom], kind_of(node.layer)
     for (type_name, index), sampler in SAMPLERS.items():
         if type_name == kind and index < len(shapes):
-            yield index % len(shapes), np.asarray(sampler(node.layer, shapes, random), np.float32)
+            yield (
+                index % len(shapes),
+                np.asarray(sampler(as_lowered(node.layer), shapes, random), np.float32),
+            )

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from google.protobuf import text_format
 
-from pycaffe_lite.backends.arrays import Shape
-from pycaffe_lite.core.roles import Role
+from pycaffe_lite.core import Role, Shape
 from pycaffe_lite.dialects import settle
 from pycaffe_lite.errors import CaffeError, ExportError, FileError, suggestion
 from pycaffe_lite.export.options import Options

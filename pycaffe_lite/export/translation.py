@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from pycaffe_lite.core.layer import Layer
+from pycaffe_lite.core import Layer
 from pycaffe_lite.errors import CaffeError, ExportError
 from pycaffe_lite.export.onnx_graph import Dims, OnnxGraph, Tensor
 from pycaffe_lite.export.preprocessing import Preprocessing
-from pycaffe_lite.export.registry import LOWERINGS, kind_of
+from pycaffe_lite.export.registry import LOWERINGS, as_lowered, kind_of
 from pycaffe_lite.graph.merging import foldable
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.node import Node
@@ -82,7 +82,7 @@ def translate(
 
 def lower(graph: OnnxGraph, node: Node, bottoms: Sequence[Tensor]) -> list[Tensor]:
     graph.scope, graph.top_shapes = node.layer.name, [top.shape for top in node.top]
-    made = LOWERINGS[kind_of(node.layer)](graph, node.layer, *bottoms)
+    made = LOWERINGS[kind_of(node.layer)](graph, as_lowered(node.layer), *bottoms)
     tops = list(made) if isinstance(made, Sequence) else [made]
     if [type(top) for top in tops] != [Tensor] * len(node.top):
         raise ExportError(f"its lowering must return a Tensor for each of {len(node.top)} tops")

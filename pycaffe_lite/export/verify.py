@@ -15,7 +15,7 @@ from pycaffe_lite.export.axes import Shapes, reshaped
 from pycaffe_lite.export.model import Model, to_model
 from pycaffe_lite.export.onnx_graph import OnnxGraph, Tensor
 from pycaffe_lite.export.preprocessing import Preprocessing
-from pycaffe_lite.export.registry import VARYING, kind_of
+from pycaffe_lite.export.registry import VARYING, as_lowered, kind_of
 from pycaffe_lite.export.sampling import DRAWS, Draw, sample_bottoms, sample_inputs
 from pycaffe_lite.export.translation import Checkpoint, Translation, lower
 from pycaffe_lite.net import Net
@@ -171,7 +171,7 @@ def _add(tally: _Tally, node: Node, index: int, found: Array) -> None:
     if not np.isfinite(largest):
         raise _InconclusiveError(f"on random input, {layer} gives values that are not finite")
     if varying := VARYING.get(kind_of(layer)):
-        if (difference := varying.compare(layer, found, expected)) is None:
+        if (difference := varying.compare(as_lowered(layer), found, expected)) is None:
             return
         largest = 1  # That difference is relative already.
     else:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pycaffe_lite.core.layer import Layer, roles_by_name
+from pycaffe_lite.core import Layer, Role
+from pycaffe_lite.core.layer import roles_by_name
 from pycaffe_lite.core.registry import layer_class
-from pycaffe_lite.core.roles import Role
 from pycaffe_lite.errors import NetError, suggestion
 from pycaffe_lite.schema import messages as pb
 

@@ -2,11 +2,8 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-from pycaffe_lite.backends.arrays import Shape
-from pycaffe_lite.core.roles import Role
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.core import NetError, Role, Shape
 from pycaffe_lite.graph.graph import Graph, Op, Value
-from pycaffe_lite.layer_types.softmax import Softmax
 from pycaffe_lite.schema import messages as pb
 
 
@@ -73,7 +70,7 @@ def _add_predictions(graph: Graph, scorers: list[Op], taken: set[str]) -> dict[s
 
     Returns the top of every Softmax, by its bottom: that top is the prediction, not the scores.
     """
-    present = (op.spec for op in graph.ops if isinstance(op.layer, Softmax))
+    present = (op.spec for op in graph.having(Role.PROBABILITIES))
     renamed = {x: y for spec in present for x, y in zip(spec.bottom, spec.top, strict=False)}
     for loss in reversed(scorers):  # The last is the main head, and gets the plain name.
         spec = loss.layer.prediction_spec()

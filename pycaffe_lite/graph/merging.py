@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from pycaffe_lite.core.roles import Role
+from pycaffe_lite.core import Role
 from pycaffe_lite.graph.graph import Graph, Op, Value
 
 _FUSED_CHAIN = ("normalize", "scale", "rectify")

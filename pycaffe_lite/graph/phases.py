@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from pycaffe_lite.core import NetError
 from pycaffe_lite.core.layer import describe
-from pycaffe_lite.errors import NetError
 from pycaffe_lite.graph.graph import Graph, Op
 from pycaffe_lite.schema import messages as pb
 

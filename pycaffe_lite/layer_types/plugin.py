@@ -1,7 +1,7 @@
 """Layer types from outside the package."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pycaffe_lite.core import Blobs, NetError, Role, register
 from pycaffe_lite.core.layer import roles_by_name
@@ -25,10 +25,6 @@ class Plugin(Python):
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         settings = read_settings(self.spec, self.settings_field)
         self._start(self.user_class, bottom, top, type=self.type, settings=settings)
-
-    def __getattr__(self, name: str) -> Any:
-        """A lowering gets this object, and looks on it for what the user's `setup` has set."""
-        return getattr(vars(self).get("_user"), name)
 
 
 def register_layer(type_name: str, *, settings: str = "") -> Callable[[UserClass], UserClass]:

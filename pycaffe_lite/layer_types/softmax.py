@@ -1,13 +1,14 @@
 """Softmax."""
 
 from pycaffe_lite.backends.arrays import Array, ArrayModule
-from pycaffe_lite.core import Blobs, Layer, NetError, register
+from pycaffe_lite.core import Blobs, Layer, NetError, Role, register
 
 
 @register("Softmax")
 class Softmax(Layer):
     """y = eˣ / Σeˣ along one axis."""
 
+    roles = Role.PROBABILITIES
     works_in_place = backward_reads_top = True
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pycaffe_lite.core.blob import Blob
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.core import Blob, NetError
 
 Arrays = dict[str, NDArray[Any]]
 

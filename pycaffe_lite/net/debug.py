@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from pycaffe_lite.core.blob import Blob
+from pycaffe_lite.core import Blob
 from pycaffe_lite.core.storage import Buffer
 from pycaffe_lite.net.node import Node
 from pycaffe_lite.net.parameters import Parameter

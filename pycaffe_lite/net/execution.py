@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from pycaffe_lite import backends
-from pycaffe_lite.core.blob import Blob
+from pycaffe_lite.core import Blob
 from pycaffe_lite.graph import Graph
 from pycaffe_lite.net import debug
 from pycaffe_lite.net.fusion import Step, steps_of

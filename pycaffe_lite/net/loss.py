@@ -1,7 +1,6 @@
 """A layer's share of the loss."""
 
-from pycaffe_lite.backends.arrays import Array, Shape
-from pycaffe_lite.core.blob import Blob
+from pycaffe_lite.core import Array, Blob, Shape
 from pycaffe_lite.graph import Op
 
 

@@ -7,9 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from pycaffe_lite import backends
-from pycaffe_lite.core.layer import Layer
+from pycaffe_lite.core import Layer, NetError
 from pycaffe_lite.core.storage import Buffer
-from pycaffe_lite.errors import NetError
 from pycaffe_lite.limits import require_memory, size_text
 from pycaffe_lite.net.node import Node
 

@@ -10,8 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pycaffe_lite.core.blob import Blob
-from pycaffe_lite.core.roles import Role
+from pycaffe_lite.core import Blob, Role
 from pycaffe_lite.dialects import settle
 from pycaffe_lite.errors import NetError, locating, suggestion
 from pycaffe_lite.files import AnyPath, StrPath

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from math import prod
 
-from pycaffe_lite.backends.arrays import Array, Shape
-from pycaffe_lite.core.blob import Blob
+from pycaffe_lite.core import Array, Blob, Shape
 from pycaffe_lite.errors import CaffeError, NetError, located, locating
 from pycaffe_lite.graph import Op, Value
 from pycaffe_lite.net.loss import WeightedTops

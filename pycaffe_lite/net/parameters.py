@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pycaffe_lite.backends.arrays import Shape
-from pycaffe_lite.core.blob import Blob
-from pycaffe_lite.core.layer import Layer
+from pycaffe_lite.core import Blob, Layer, Shape
 from pycaffe_lite.errors import NetError, locating
 from pycaffe_lite.schema import messages as pb
 

@@ -10,9 +10,7 @@ from operator import add
 from typing import Any
 
 from pycaffe_lite import backends
-from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.core.blob import Blob
-from pycaffe_lite.core.layer import Layer
+from pycaffe_lite.core import Array, Blob, Layer
 from pycaffe_lite.core.storage import DeviceUse
 from pycaffe_lite.net.fusion import Step
 from pycaffe_lite.net.node import Node

@@ -7,10 +7,7 @@ from zlib import crc32
 
 import numpy as np
 
-from pycaffe_lite.backends.arrays import Shape
-from pycaffe_lite.core.blob import Blob
-from pycaffe_lite.core.layer import Layer
-from pycaffe_lite.core.roles import Role
+from pycaffe_lite.core import Blob, Layer, Role, Shape
 from pycaffe_lite.errors import CaffeError, WeightsError
 from pycaffe_lite.files import StrPath
 from pycaffe_lite.net.node import Node

@@ -5,8 +5,7 @@ from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from pycaffe_lite.core.blob import Blob
-from pycaffe_lite.core.roles import Role
+from pycaffe_lite.core import Blob, Role
 from pycaffe_lite.errors import locating
 from pycaffe_lite.graph import Graph
 from pycaffe_lite.net import memory

@@ -13,6 +13,8 @@ _VALUES = re.compile(
     r"|-(?P<gap>\s++)(?P<magnitude>[\w.+-]+)"
     r"|(?<![\w.])0[xX]?0*(?P<flag>[01])(?![\w.])"  # Truth values and enums may be octal or hex.
 )
+_PLAIN = re.compile(r'"[\w /.-]*"', re.ASCII)
+"""Most strings, which are quicker to recognize than to respell."""
 _ESCAPE = re.compile(
     rb"\\(?:(?P<octal>[0-7]{1,3})|x(?P<hex>[\da-fA-F]{1,2})|(?P<letter>[abfnrtv\\?'\"]))"
     rb"|(?P<unicode>(?:\\u[\da-fA-F]{4}|\\U00(?:0[\da-fA-F]|10)[\da-fA-F]{4})+)"
@@ -34,7 +36,7 @@ def quoted(text: str) -> str:
 
 
 def _value(found: re.Match[str]) -> str:
-    if found["strings"]:
+    if found["strings"] and not _PLAIN.fullmatch(found[0]):
         raw = (x[1:-1].encode(errors="surrogateescape") for x in re.findall(_STRING, found[0]))
         content = b"".join(_ESCAPE.sub(_unescaped, piece) for piece in raw)
         return quoted(as_text(content)) + "\n" * found[0].count("\n")

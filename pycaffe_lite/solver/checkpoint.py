@@ -7,10 +7,9 @@ state. A checkpoint is taken for every iteration, so it copies little, and nothi
 from collections.abc import Sequence
 
 from pycaffe_lite import backends
-from pycaffe_lite.core.blob import Blob
+from pycaffe_lite.core import Blob, Role
 from pycaffe_lite.core.random import STREAM
 from pycaffe_lite.core.ranks import ALONE
-from pycaffe_lite.core.roles import Role
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.parameters import Parameter
 from pycaffe_lite.schema import messages as pb

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pycaffe_lite.core.blob import Blob
+from pycaffe_lite.core import Blob
 from pycaffe_lite.errors import SolverError
 from pycaffe_lite.net.parameters import Parameter
 from pycaffe_lite.solver.watching import Watch

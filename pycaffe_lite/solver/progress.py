@@ -6,8 +6,7 @@ Rank 0's is stored whole. Of each other rank, only what it does not have in comm
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
 
-from pycaffe_lite.core.blob import Blob
-from pycaffe_lite.core.layer import Layer
+from pycaffe_lite.core import Blob, Layer
 from pycaffe_lite.core.random import STREAM
 from pycaffe_lite.core.ranks import Ranks
 from pycaffe_lite.errors import FileError

@@ -9,7 +9,7 @@ from pycaffe_lite import backends
 from pycaffe_lite.backends.arrays import Array, ArrayModule
 from pycaffe_lite.backends.reference import Backend
 from pycaffe_lite.backends.update_step import UpdateStep
-from pycaffe_lite.core.blob import Blob
+from pycaffe_lite.core import Blob
 from pycaffe_lite.core.ranks import job
 from pycaffe_lite.errors import SolverError
 from pycaffe_lite.net.memory import Use

@@ -4,8 +4,7 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from pycaffe_lite.core.blob import Blob
-from pycaffe_lite.core.roles import Role
+from pycaffe_lite.core import Blob, Role
 from pycaffe_lite.core.storage import Storage
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.node import Node

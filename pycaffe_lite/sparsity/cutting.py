@@ -6,8 +6,7 @@ from math import prod
 
 import numpy as np
 
-from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.core.layer import Layer
+from pycaffe_lite.core import Array, Layer
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.node import Node
 from pycaffe_lite.sparsity.routes import Arrival, Route, RouteFinder, mixes_on_axis_1

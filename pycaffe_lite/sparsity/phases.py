@@ -1,6 +1,6 @@
 """What `shrink` must know of the layers in other phases and stages, which it does not run."""
 
-from pycaffe_lite.core.roles import Role
+from pycaffe_lite.core import Role
 from pycaffe_lite.graph import Graph, Op
 from pycaffe_lite.graph.phases import in_phase
 from pycaffe_lite.schema import messages as pb

@@ -1,7 +1,6 @@
 """Replaces BatchNorm's moving averages with statistics of the training data."""
 
-from pycaffe_lite.core.roles import Role
-from pycaffe_lite.errors import NetError
+from pycaffe_lite.core import NetError, Role
 from pycaffe_lite.graph.phases import in_phase
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.weights import borrow_weights, not_finite

@@ -5,9 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.core.layer import Layer
-from pycaffe_lite.core.roles import Role
+from pycaffe_lite.core import Array, Layer, Role
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.node import Node
 

@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 from google.protobuf import text_format
 
-from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.core.roles import Role
+from pycaffe_lite.core import Array, Role
 from pycaffe_lite.errors import FileError, NetError
 from pycaffe_lite.files import StrPath, refuse_overwriting, staged
 from pycaffe_lite.graph import Graph, Op

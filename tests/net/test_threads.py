@@ -9,7 +9,8 @@ import pytest
 
 import pycaffe_lite as caffe
 from pycaffe_lite import backends
-from tests.support import assert_close, dense, inputs, layer, make_net, make_solver
+from pycaffe_lite.checking.nets import NetCheck
+from tests.support import assert_close, dense, inputs, layer, make_net, make_solver, weights_of
 
 NET = "force_backward: true " + inputs(x=(2, 3)) + dense("x", "a", 4) + layer("TanH", "a", "y")
 X = np.arange(6).reshape(2, 3) / 6
@@ -83,3 +84,21 @@ def test_overlapping_exports_leave_the_choice_of_kernels_alone():
         turn.wait()
         done.result()
     assert meanwhile is backends.current() is chosen
+
+
+def test_a_check_neither_moves_nor_rewinds_another_threads_random_stream(monkeypatch):
+    caffe.set_random_seed(1)
+    expected = [weights_of(make_net(NET)) for _ in range(2)]
+    caffe.set_random_seed(1)
+    found, run = [], NetCheck.run
+
+    def build_meanwhile(*args):
+        report = run(*args)
+        found.append(pool.submit(lambda: weights_of(make_net(NET))).result())
+        return report
+
+    monkeypatch.setattr(NetCheck, "run", build_meanwhile)
+    with ThreadPoolExecutor(1) as pool:
+        caffe.check("net.prototxt")
+    found.append(weights_of(make_net(NET)))
+    np.testing.assert_equal(found, expected)

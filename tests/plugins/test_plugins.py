@@ -247,6 +247,22 @@ def test_a_block_of_caffes_stays_whole_for_export_and_stays_caffes_in_other_laye
     assert (found == 9).all()
 
 
+def test_a_lowering_sees_attributes_that_are_named_like_ours():
+    @caffe.register_layer("Shift")
+    class Shift(caffe.Layer):
+        window = state = 3
+
+        def reshape(self, bottom, top):
+            top[0].reshape(*bottom[0].shape)
+
+        def forward(self, bottom, top):
+            top[0].data[...] = bottom[0].data + self.window + self.state
+
+    lowers("Shift")(lambda g, layer, x: g.op("Add", x, g.floats(layer.window + layer.state)))
+    caffe.export_onnx(make_net(X + layer("Shift", "x", "y")), "net.onnx")
+    assert (open_session("net.onnx").run(None, {"x": np.ones((2, 3), np.float32)})[0] == 7).all()
+
+
 @pytest.mark.parametrize(("given", "weight"), [("", 1), ("loss_weight: 0.5", 0.5)])
 def test_a_loss_has_weight_1_by_default(given, weight):
     reshape = {"reshape": lambda self, bottom, top: top[0].reshape()}

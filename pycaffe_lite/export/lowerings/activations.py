@@ -1,6 +1,6 @@
 """Layers that treat each element alone, and Softmax."""
 
-from pycaffe_lite.core.layer import Layer
+from pycaffe_lite.core import Layer
 from pycaffe_lite.export.onnx_graph import OnnxGraph, Tensor
 from pycaffe_lite.export.registry import lowers
 from pycaffe_lite.layer_types.activations import ELU, Dropout, PReLU, ReLU, Swish

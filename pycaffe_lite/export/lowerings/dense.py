@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.random import Generator
 
-from pycaffe_lite.backends.arrays import Array, Shape
-from pycaffe_lite.core.blob import Blob
+from pycaffe_lite.core import Array, Blob, Shape
 from pycaffe_lite.export.onnx_graph import OnnxGraph, Tensor
 from pycaffe_lite.export.registry import lowers, samples
 from pycaffe_lite.layer_types.dense import Embed, InnerProduct

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pycaffe_lite.core.blob import Blob
+from pycaffe_lite.core import Blob
 from pycaffe_lite.errors import ExportError
 from pycaffe_lite.export.onnx_graph import OnnxGraph, Tensor
 from pycaffe_lite.export.registry import lowers

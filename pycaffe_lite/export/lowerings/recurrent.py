@@ -6,8 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
-from pycaffe_lite.backends.arrays import Array, Shape
-from pycaffe_lite.core.layer import Layer
+from pycaffe_lite.core import Array, Layer, Shape
 from pycaffe_lite.export.lowerings.dense import project
 from pycaffe_lite.export.onnx_graph import OnnxGraph, Tensor
 from pycaffe_lite.export.registry import lowers, samples

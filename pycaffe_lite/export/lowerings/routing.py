@@ -7,8 +7,7 @@ from math import prod
 import numpy as np
 from numpy.random import Generator
 
-from pycaffe_lite.backends.arrays import Array, Shape
-from pycaffe_lite.core.layer import Layer
+from pycaffe_lite.core import Array, Layer, Shape
 from pycaffe_lite.export.onnx_graph import END, OnnxGraph, Size, Tensor
 from pycaffe_lite.export.registry import compares, lowers, samples
 from pycaffe_lite.layer_types.routing import Concat, LearnedBlob, Slice

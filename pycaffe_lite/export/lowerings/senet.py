@@ -1,6 +1,6 @@
 """SENet's layer."""
 
-from pycaffe_lite.core.layer import Layer
+from pycaffe_lite.core import Layer
 from pycaffe_lite.export.onnx_graph import OnnxGraph, Tensor
 from pycaffe_lite.export.registry import lowers
 

@@ -11,7 +11,7 @@ GPU_VENV ?= .venv-cuda$(CUDA)
 DIALECTS := pycaffe_lite/dialects
 PROTOC := $(BIN)/python -m grpc_tools.protoc --proto_path=proto --proto_path=$(DIALECTS)
 
-.PHONY: demo test lint parity schema recordings benchmark gpu study caffe opencv4
+.PHONY: demo test lint parity schema recordings benchmark gpu platforms study caffe opencv4
 
 demo: $(VENV)/installed
 	$(BIN)/pycaffe-lite demo
@@ -42,6 +42,14 @@ gpu: $(GPU_VENV)/installed-gpu | $(PYTORCH_PYTHON)
 	$(GPU_VENV)/bin/pytest --gpu $(PYTEST_FLAGS)
 	$(PYTORCH_PYTHON) -m pip install --quiet numpy 'torch==2.13.*'
 	$(GPU_VENV)/bin/python benchmarks/gpu.py --pytorch $(PYTORCH_PYTHON)
+
+# PLATFORMS chooses among windows, arm64, newest and oldest. See docs/platforms.md.
+platforms: | .platforms/uv/bin/uv
+	$(PYTHON) tools/platforms.py $(PLATFORMS) $(if $(PYTEST_FLAGS),--pytest $(PYTEST_FLAGS))
+
+.platforms/uv/bin/uv:
+	$(PYTHON) -m venv .platforms/uv
+	.platforms/uv/bin/pip install --quiet uv
 
 # STUDY_FLAGS names the data: --fashion-mnist DIR [--mnist DIR]
 study: $(VENV)/installed-dev

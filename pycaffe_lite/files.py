@@ -4,6 +4,7 @@ import os
 import re
 import secrets
 import shutil
+import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -36,7 +37,7 @@ def locate(name: StrPath, named_in: Path | None) -> Path:
     if not os.fspath(name):
         raise FileError("a path is empty")
     if "\ufffd" in os.fspath(name):
-        name = os.fsdecode(as_bytes(os.fspath(name)))
+        name = as_path(as_bytes(os.fspath(name)))
     places = [Path(name)] if named_in is None else [Path(name), named_in.parent / name]
     with reporting("find", name):
         for place in places:
@@ -77,14 +78,24 @@ def as_bytes(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
+def as_path(stored: str | bytes) -> str:
+    """A path out of a file. On Windows, `os.fsdecode` raises an error for one that is not UTF-8."""
+    if isinstance(stored, str):
+        return stored
+    return stored.decode(sys.getfilesystemencoding(), "surrogateescape")
+
+
 def download(url: str, limit: int = MAX_FILE_BYTES) -> bytes:
-    from http.client import HTTPException  # These two are slow to import.
+    from http.client import HTTPException  # These are slow to import.
+    from urllib.error import HTTPError
     from urllib.request import urlopen
 
     try:
         with urlopen(url, timeout=_SECONDS_OF_SILENCE) as response:
             return read_stream(response, limit, url)
     except (OSError, ValueError, HTTPException) as error:
+        if isinstance(error, HTTPError):  # It holds the connection open.
+            error.close()
         raise FileError(f"cannot read {url}: {error}") from None
 
 

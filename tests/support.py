@@ -1,5 +1,6 @@
 """Shorthand for writing nets, solvers and their data in tests."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,12 @@ from pycaffe_lite.data.database import write_database
 from pycaffe_lite.data.datum import encode_record
 
 ROOT = Path(__file__).parents[1]
+
+
+def needs_unix(feature):
+    import pytest  # The benchmarks use this file without it.
+
+    return pytest.mark.skipif(os.name == "nt", reason=f"needs {feature}")
 
 
 def layer(kind, bottoms, tops, settings="", name=None):

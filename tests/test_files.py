@@ -10,7 +10,7 @@ import pycaffe_lite as caffe
 from pycaffe_lite.errors import FileError
 from pycaffe_lite.files import locate, read_bytes, staged, write_bytes
 from tests import windows
-from tests.support import dense, inputs, make_net, write
+from tests.support import dense, inputs, make_net, needs_unix, write
 
 
 def test_a_failed_write_leaves_the_earlier_file_and_nothing_else():
@@ -26,10 +26,11 @@ def test_the_working_folder_comes_before_the_naming_files():
     naming, beside = write("model/solver", ""), write("model/net", "")
     assert locate("net", naming) == beside
     assert write("net", "") == locate("net", naming)
-    with pytest.raises(FileError, match=r"cannot find 'gone': there is no .*gone or .*model/gone"):
+    with pytest.raises(FileError, match=r"cannot find 'gone': there is no .*gone or .*model.gone"):
         locate("gone", naming)
 
 
+@needs_unix("device files")
 def test_only_a_file_is_replaced_and_it_keeps_its_permissions():
     os.mkfifo("pipe")
     with pytest.raises(FileError, match="a device or a pipe"):
@@ -52,6 +53,7 @@ def test_a_killed_writers_draft_is_removed_but_not_a_living_ones(making):
     assert sorted(map(str, Path().iterdir())) == ["living", "next"]
 
 
+@needs_unix("device files")
 def test_the_limit_holds_for_a_file_that_tells_no_size():
     with pytest.raises(FileError, match="more than the 1,000 bytes"):
         read_bytes("/dev/zero", 1000)
@@ -77,7 +79,8 @@ def test_a_write_protected_file_is_not_replaced_even_by_root(kind):
     net = make_net(inputs(x=(1, 2)) + dense("x", "y", 2), caffe.TEST)
     net.params["y"][0].data[...] = 1
     write("kept", "precious").chmod(0o444)
-    Path("out.caffemodel").symlink_to("kept")
+    # Windows lets only some users make a symbolic link.
+    (os.link if os.name == "nt" else os.symlink)("kept", "out.caffemodel")
     with pytest.raises(FileError, match=r"cannot write out.caffemodel: it is write-protected"):
         WRITERS[kind](net, "out.caffemodel")
     assert Path("kept").read_text() == "precious"

@@ -3,7 +3,8 @@
 The HDF5 library cannot grow a file so: it locks out readers, and changes its index in many steps.
 So it only writes the headers of plain datasets, and we place their rows, with room to spare. A
 batch goes into that room, where no reader looks, and then one write to the file's first page raises
-the counts of rows. When the room runs out, a larger file takes this one's place.
+the counts of rows. When the room runs out, a larger file takes this one's place. Windows forbids
+that while a reader has it open, and then the rows move to more room at the end of the same file.
 """
 
 import os
@@ -19,7 +20,7 @@ import numpy as np
 from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.data.hdf5 import reading, refuse_overwriting_sources
 from pycaffe_lite.errors import FileError
-from pycaffe_lite.files import refuse_protected, reporting, staged
+from pycaffe_lite.files import FileKeptError, refuse_protected, reporting, staged
 
 _PAGE_BYTES = 4096
 _BLOCK_BYTES = 2**24
@@ -39,7 +40,7 @@ class GrowingFile:
         """Each array goes to the dataset of its name. All have one number of rows."""
         (count,) = set(map(len, arrays.values()))
         if not self._append_in_place(arrays, self.rows + count):
-            self._replace(arrays, self.rows + count)
+            self._make_room(arrays, self.rows + count)
         self.rows += count
 
     def _append_in_place(self, arrays: Mapping[str, Array], end: int) -> bool:
@@ -57,17 +58,30 @@ class GrowingFile:
             layout.publish(file, end)
         return True
 
-    def _replace(self, arrays: Mapping[str, Array], end: int) -> None:
+    def _make_room(self, arrays: Mapping[str, Array], end: int) -> None:
         refuse_overwriting_sources(self.path)
-        self._layout, layout = None, _Layout(arrays, capacity=end + end // 2)
-        with staged(self.path) as draft, draft.open("wb") as file:
-            for name, start, rows in self._kept(arrays) if self.rows else ():
-                layout.write(file, {name: rows}, start)
-            layout.write(file, arrays, self.rows)
-            layout.publish(file, end)
-            file.truncate(layout.file_size)
-            self._inode = os.fstat(file.fileno()).st_ino
+        is_ours, self._layout = self._layout is not None, None
+        try:
+            with staged(self.path) as draft, draft.open("wb") as file:
+                layout = self._fill(file, _PAGE_BYTES, arrays, end)
+        except FileKeptError:
+            if not is_ours:
+                raise
+            refuse_protected(self.path)
+            with reporting("write", self.path), self.path.open("r+b") as file:
+                layout = self._fill(file, file.seek(0, os.SEEK_END), arrays, end)
         self._layout = layout
+
+    def _fill(self, file: BinaryIO, at: int, arrays: Mapping[str, Array], end: int) -> "_Layout":
+        """Lays out the rows that stay and the new ones, from byte `at` on."""
+        layout = _Layout(arrays, capacity=end + end // 2, at=at)
+        for name, start, rows in self._kept(arrays) if self.rows else ():
+            layout.write(file, {name: rows}, start)
+        layout.write(file, arrays, self.rows)
+        file.truncate(layout.file_size)
+        layout.publish(file, end)
+        self._inode = os.fstat(file.fileno()).st_ino
+        return layout
 
     def _kept(self, arrays: Mapping[str, Array]) -> Iterator[tuple[str, int, Array]]:
         """The rows that stay, in blocks, each with its dataset and its place there."""
@@ -96,7 +110,7 @@ class _Dataset(NamedTuple):
 class _Layout:
     """Datasets with room for `capacity` rows, all described in the file's first page."""
 
-    def __init__(self, arrays: Mapping[str, Array], capacity: int) -> None:
+    def __init__(self, arrays: Mapping[str, Array], capacity: int, at: int) -> None:
         import h5py
 
         shapes = {name: (capacity, *rows.shape[1:]) for name, rows in arrays.items()}
@@ -105,7 +119,7 @@ class _Layout:
             headers = [h5py.h5o.get_info(dataset.id).addr for dataset in made]
         self._page = page = image.getvalue().ljust(_PAGE_BYTES, b"\0")
         assert len(page) == _PAGE_BYTES
-        self._capacity, self._datasets, self.file_size = capacity, dict[str, _Dataset](), len(page)
+        self._capacity, self._datasets, self.file_size = capacity, dict[str, _Dataset](), at
         for (name, shape), header_at in zip(shapes.items(), headers, strict=True):
             # A dataset's header has its shape and its largest shape, and later its place and size.
             row_bytes = prod(shape[1:]) * _FLOAT.itemsize

@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from pycaffe_lite.errors import FileError, locating
-from pycaffe_lite.files import StrPath, as_text, reporting, write_bytes
+from pycaffe_lite.files import StrPath, as_bytes, as_path, as_text, reporting, write_bytes
 from pycaffe_lite.limits import MAX_NESTING
 from pycaffe_lite.schema import binary
 from pycaffe_lite.schema import messages as pb
@@ -84,7 +84,7 @@ def read_state(path: StrPath) -> pb.SolverState:
         for key in _COUNTERS:
             setattr(state, key, read_array(file[key]).item())
         if "learned_net" in file:
-            state.learned_net = os.fsdecode(read_array(file["learned_net"]).item())
+            state.learned_net = as_path(read_array(file["learned_net"]).item())
         history = _numbered_arrays(file["history"])
         for position in range(len(history)):
             encode_array(state.history.add(), history.pop(position).values)
@@ -118,7 +118,7 @@ def _members(group: Any) -> dict[str, Any]:
     members = {}
 
     def add(key: str, member: Any) -> None:
-        key = os.fsdecode(key)  # h5py gives bytes for a name that is not UTF-8.
+        key = _text(key)
         if key.count("/") >= MAX_NESTING:
             raise FileError(f"its groups are nested more than {MAX_NESTING} deep")
         members[key] = member
@@ -129,7 +129,12 @@ def _members(group: Any) -> dict[str, Any]:
 
 
 def _layer_name(group: Any, key: str) -> str:
-    return as_text(os.fsencode(group.attrs.get("name", key)))
+    return _text(group.attrs.get("name", key))
+
+
+def _text(name: str | bytes) -> str:
+    """h5py gives a name that is not UTF-8 as bytes, or as text with those bytes escaped."""
+    return as_text(name if isinstance(name, bytes) else as_bytes(name))
 
 
 def _numbered_arrays(group: Any) -> dict[int, StoredArray]:

@@ -1,6 +1,5 @@
 """Keeping a snapshot's weights and its state together."""
 
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import chain
@@ -8,7 +7,7 @@ from pathlib import Path, PureWindowsPath
 from zlib import crc32
 
 from pycaffe_lite.errors import FileError
-from pycaffe_lite.files import StrPath, staged
+from pycaffe_lite.files import StrPath, as_path, staged
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.weights import save_hdf5_weights, save_weights
 from pycaffe_lite.schema import binary, hdf5
@@ -44,7 +43,7 @@ def write_pair(
 
 def load_partner(net: Net, state: pb.SolverState, state_file: StrPath) -> None:
     """Loads the weights that share the state's mark. Weights that were edited have none."""
-    first, *others = _find_weights(os.fsdecode(state.learned_net), Path(state_file))
+    first, *others = _find_weights(as_path(state.learned_net), Path(state_file))
     mark = _mark(state_file)
     partner = first if not mark or _mark(first) in (0, mark) else None
     # If the pair was renamed, a later run's weights may now have the recorded name.

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support import write
+from tests.support import needs_unix, write
 
 KERNELS = """
 from pycaffe_lite.backends.cpu.jit import entry_point
@@ -32,6 +32,7 @@ def test_damaged_files_are_replaced():
     assert run(CALLS).count("data loaded") == 6
 
 
+@needs_unix("a limit on file sizes")
 def test_a_full_disk():
     write("kernels.py", KERNELS)
     run(f"import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))\n{CALLS}")

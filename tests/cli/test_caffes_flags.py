@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.support import conv, data, dense, layer, write, write_digits
+from tests.support import conv, data, dense, layer, needs_unix, write, write_digits
 
 SHARED = 'param { name: "w" } param { lr_mult: 0 }'
 NET = (
@@ -89,6 +89,7 @@ def test_debug_info_gives_caffes_lines(command, run, real_caffe):
     np.testing.assert_allclose(*values, rtol=1e-4)
 
 
+@needs_unix("to send Ctrl-C to one process")
 def test_ctrl_c_saves_the_run_though_it_also_ends_tee():
     write("endless", SOLVER.replace("3 display: 2", "100000000 display: 1").replace('"a"', '"b"'))
     command = [sys.executable, "-m", "pycaffe_lite", "train", "-solver", "endless"]

@@ -1,3 +1,4 @@
+import os
 import re
 import signal
 import subprocess
@@ -8,8 +9,9 @@ from pathlib import Path
 import pytest
 
 from pycaffe_lite.cli.main import main
+from pycaffe_lite.solver import events
 from tests.parity.cases.solvers import NET
-from tests.support import write, write_digits
+from tests.support import needs_unix, write, write_digits
 
 SOLVER = 'net: "net.prototxt" base_lr: 0.1 lr_policy: "fixed" display: 2 snapshot_prefix: "out/a" '
 LOG_LINE = r"[IW]\d{4} \d\d:\d\d:\d\d\.\d{6} +\d+ \w+\.py:\d+\] .+"
@@ -76,6 +78,7 @@ def test_only_an_explicit_gpu_must_exist(run):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@needs_unix("to signal another process")
 def test_a_signal_saves_the_run(number):
     write("solver.prototxt", SOLVER + "max_iter: 100000000")
     command = [sys.executable, "-m", "pycaffe_lite", "train", "-solver", "solver.prototxt"]
@@ -85,6 +88,18 @@ def test_a_signal_saves_the_run(number):
         assert "stopped early" in process.communicate(timeout=60)[1]
     assert process.returncode == 0
     assert sorted(path.suffix for path in Path("out").iterdir()) == [".caffemodel", ".solverstate"]
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGBREAK" if os.name == "nt" else "SIGHUP"])
+def test_so_does_one_that_the_process_raises(name, run, monkeypatch):
+    def log_event(solver, event):
+        if isinstance(event, events.Snapshotted):
+            signal.raise_signal(getattr(signal, name))
+
+    monkeypatch.setattr("pycaffe_lite.cli.commands.train.log_event", log_event)
+    write("solver.prototxt", SOLVER + "max_iter: 99 snapshot: 5")
+    run("train --solver solver.prototxt --sighup_effect stop")
+    assert [path.name for path in Path("out").glob("*.solverstate")] == ["a_iter_5.solverstate"]
 
 
 def test_demo(run):

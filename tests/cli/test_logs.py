@@ -41,7 +41,8 @@ I0101 00:00:02.5"""
 @pytest.mark.parametrize("text", [LOG, "\ufeff" + LOG.replace("\n", "\r\n")])
 def test_parse_log(text, run):
     write("logs/a.log", text)
-    assert "Wrote out/a.log.test" in run("parse_log logs/a.log out --verbose --delimiter ';'")
+    printed = run("parse_log logs/a.log out --verbose --delimiter ';'")
+    assert f"Wrote {Path('out/a.log.test')}" in printed
     assert Path("out/a.log.train").read_text().splitlines() == [
         "NumIters;Seconds;LearningRate;'=$a_$;two words[0];two words[1]",
         "0;1.0;0.1;1e-05;1.0;-2.0",

@@ -2,7 +2,6 @@
 
 import csv
 import os
-import pty
 import re
 import subprocess
 import sys
@@ -13,7 +12,7 @@ from xml.etree import ElementTree
 import matplotlib
 import pytest
 
-from tests.support import conv, data, dense, layer, make_net, write, write_digits
+from tests.support import conv, data, dense, layer, make_net, needs_unix, write, write_digits
 
 NAMES = {
     # In a prototxt, and as it must be shown.
@@ -63,9 +62,10 @@ def test_in_the_output_of_commands(shown, run):
     assert_is_text(run("time --model net.prototxt", 1), shown)
 
 
+@needs_unix("a pseudo-terminal")
 @pytest.mark.parametrize("shown", ["[/bold][red]:smile:{0}%s"], indirect=True)
 def test_above_the_progress_bar(shown):
-    reader, terminal = pty.openpty()
+    reader, terminal = os.openpty()
     command = [sys.executable, "-m", "pycaffe_lite", "train", "--solver=solver.prototxt"]
     environment = {**os.environ, "TERM": "xterm", "COLUMNS": "500"}
     with subprocess.Popen([*command, "--backend=numpy"], stderr=terminal, env=environment) as child:

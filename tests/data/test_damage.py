@@ -13,6 +13,7 @@ import pytest
 
 from pycaffe_lite.data.database import DatabaseReader, write_database
 from pycaffe_lite.errors import FileError
+from tests.support import needs_unix
 
 RECORDS = [(b"%0300d" % i, np.random.RandomState(i).bytes(600)) for i in range(100)]
 
@@ -38,6 +39,7 @@ def assert_refused(kind="lmdb"):
 
 
 @pytest.mark.parametrize("version", [0, 1])
+@needs_unix("LMDB files that end with their last page")
 def test_each_page_of_an_lmdb_without_its_header(version):
     page_size = write_lmdb(version)
     assert list(DatabaseReader("db")) == RECORDS
@@ -76,6 +78,7 @@ def write_with_deletions(seed):
     return sorted(records.items()), Path("db/data.mdb").stat().st_size < size
 
 
+@needs_unix("LMDB files that end with their last page")
 def test_an_lmdb_whose_last_pages_were_freed_unwritten_is_not_cut_short():
     short_files = 0
     for seed in range(10):

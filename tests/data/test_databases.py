@@ -16,7 +16,7 @@ from pycaffe_lite.data.images import encode_image
 from pycaffe_lite.schema import messages as pb
 from tests.data import samples
 from tests.parity.probes import probe
-from tests.support import data, make_net, write, write_digits
+from tests.support import data, make_net, needs_unix, write, write_digits
 
 
 def database(*records):
@@ -189,6 +189,7 @@ def test_an_lmdb_that_the_script_still_has_open(monkeypatch, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+@needs_unix("to cut a file that is mapped")
 def test_a_cut_lmdb_that_the_script_has_open():
     write_digits(count=500)
     with lmdb.open("digits"):
@@ -238,6 +239,7 @@ def test_an_lmdb_that_is_rewritten_in_the_middle_of_a_read(lock):
     assert values == [bytes([0 if lock == "usable" else 8]) * 9000] * 8
 
 
+@needs_unix("to cut a file that is mapped")
 def test_an_lmdb_that_is_copied_over_while_it_is_read():
     database(*[bytes(9000)] * 9)
     script = "import os; from pycaffe_lite.data.database import DatabaseReader as R\n"

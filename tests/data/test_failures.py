@@ -11,6 +11,7 @@ import pytest
 import pycaffe_lite as caffe
 from pycaffe_lite.data.database import DatabaseReader, write_database
 from pycaffe_lite.data.datum import encode_file_record, encode_record
+from pycaffe_lite.files import move
 from tests.data import samples
 from tests.support import data, make_net, write
 
@@ -74,7 +75,7 @@ def test_a_mended_file_gives_the_batches_of_an_unbroken_run(source, file):
     Path(file).rename("sound")
     write(file, "junk")
     done = fail(net)
-    Path("sound").replace(file)
+    move(Path("sound"), Path(file))  # On Windows, it waits for the net's reading ahead.
     found = samples.batches(net, 9 - done)
     np.testing.assert_array_equal(found, expected[done * len(expected) // 9 :])
 

@@ -12,8 +12,9 @@ import pytest
 
 import pycaffe_lite as caffe
 from pycaffe_lite.core.random import permute
+from tests import windows
 from tests.data.samples import batches, hdf5_data, write_tables
-from tests.support import inputs, layer, make_net, make_solver, write
+from tests.support import inputs, layer, make_net, make_solver, needs_unix, write
 
 
 def output(name="out.h5"):
@@ -158,8 +159,12 @@ def numbered_rows(file="out.h5"):
     return len(numbers)
 
 
-def test_output_goes_on_while_others_read_it():
+@pytest.mark.parametrize("on_windows", [False, True])
+def test_output_goes_on_while_others_read_it(on_windows, monkeypatch):
     (write_batches := writer())(4)
+    if on_windows:
+        windows.pretend(monkeypatch)
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
     script = "import h5py; f = h5py.File('out.h5'); d = f['data']; print(flush=True); input()\n"
     script += "print(*d[:, -1].ravel().astype(int))"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -170,6 +175,7 @@ def test_output_goes_on_while_others_read_it():
     assert numbered_rows() == 48
 
 
+@needs_unix("SIGSTOP")
 def test_output_is_whole_whenever_a_kill_may_come():
     """A process that is stopped leaves its file as one that is killed does."""
     write("net.prototxt", inputs(data=(2, 3000), label=(2,)) + output())

@@ -42,7 +42,7 @@ def test_download(monkeypatch, capsys):
         monkeypatch.setitem(mnist.SHA256, name, digest)
     with serving(mnist.SAMPLE) as url:
         assert main(["data", "mnist", "--mirror", url]) == 0
-        assert "2,000 images to data/mnist/mnist_test_lmdb" in capsys.readouterr().out
+        assert f"2,000 images to {Path('data/mnist/mnist_test_lmdb')}" in capsys.readouterr().out
         assert main(["data", "mnist", "--mirror", url]) == 1
         assert "already exists" in capsys.readouterr().err
 

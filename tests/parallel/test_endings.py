@@ -14,7 +14,9 @@ import pytest
 import pycaffe_lite as caffe
 from pycaffe_lite.parallel.starting import start_ranks
 from tests.parallel.jobs import HUNG, TRAIN, calling, mpiexec, run, started
-from tests.support import data, dense, layer, write, write_digits
+from tests.support import data, dense, layer, needs_unix, write, write_digits
+
+pytestmark = needs_unix("to signal other processes")
 
 MISHAP = """
 import os, signal

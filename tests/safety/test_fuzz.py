@@ -14,7 +14,7 @@ from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.text import read_net
 from tests.data import samples
 from tests.safety.fuzz_targets import SMALL, SOLVER, TARGETS, put
-from tests.support import inputs, layer, make_net, make_solver, write
+from tests.support import inputs, layer, make_net, make_solver, needs_unix, write
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -54,6 +54,7 @@ def test_a_state_that_names_impossible_weights(name):
 
 
 @pytest.mark.parametrize("prefix", ["a" * 5000, "a\\0"], ids=["long", "zero"])
+@needs_unix("an error at the mere look at a long name")
 def test_an_impossible_snapshot_prefix(prefix):
     with pytest.raises(caffe.CaffeError, match="cannot write snapshots at"):
         make_solver(SMALL, f'{SOLVER} snapshot_prefix: "{prefix}"')
@@ -83,6 +84,7 @@ def test_hdf5_data_with_a_damaged_group():
 
 
 @pytest.mark.parametrize("file_format", ["BINARYPROTO", "HDF5"])
+@needs_unix("file names that are any bytes")
 def test_snapshots_under_a_path_that_is_not_utf_8(file_format):
     settings = f"{SOLVER} snapshot_format: {file_format} net_param {{ {SMALL} }}"
     (solver := caffe.get_solver(write(os.fsdecode(b"\xe9/\xe9.prototxt"), settings))).step(1)

@@ -11,7 +11,17 @@ import pytest
 import pycaffe_lite as caffe
 from pycaffe_lite.data.database import write_database
 from tests.safety.runs import COMMAND
-from tests.support import data, dense, inputs, layer, make_net, make_solver, write, write_digits
+from tests.support import (
+    data,
+    dense,
+    inputs,
+    layer,
+    make_net,
+    make_solver,
+    needs_unix,
+    write,
+    write_digits,
+)
 
 CAP = 2**30
 LOSS = layer("SoftmaxWithLoss", "y label", "loss")
@@ -169,6 +179,7 @@ def gzip_bomb():
 
 
 @pytest.mark.parametrize("name", REFUSALS)
+@needs_unix("a limit on memory")
 def test_refusal(name):
     write_digits()
     prepare, message = REFUSALS[name]

@@ -13,7 +13,7 @@ from tests.data import samples
 from tests.safety import killing
 from tests.safety.resuming import LAST, MODES, check_resuming, last_pair
 from tests.safety.runs import COMMAND, FORMATS, RULES, SOURCES, solver_on, write_data
-from tests.support import layer, make_solver, write
+from tests.support import layer, make_solver, needs_unix, write
 
 
 @pytest.mark.parametrize(("source", "rule"), list(product(SOURCES, RULES)))
@@ -72,6 +72,7 @@ def assert_fails_on_a_full_disk(arguments, free_bytes):
 
 @pytest.mark.parametrize("file_format", FORMATS)
 @pytest.mark.parametrize("too_large", ["weights", "state"])
+@needs_unix("a limit on file sizes")
 def test_a_full_disk_leaves_the_earlier_snapshots(file_format, too_large):
     write_data("lmdb")
     # Adam's state is larger than the weights, unless they come with their gradients.
@@ -85,6 +86,7 @@ def test_a_full_disk_leaves_the_earlier_snapshots(file_format, too_large):
 
 
 @pytest.mark.parametrize("kind", ["lmdb", "leveldb"])
+@needs_unix("a limit on file sizes")
 def test_a_full_disk_leaves_no_part_of_a_database(kind):
     if kind == "leveldb":
         pytest.importorskip("plyvel")
@@ -94,6 +96,7 @@ def test_a_full_disk_leaves_no_part_of_a_database(kind):
     assert contents() == before
 
 
+@needs_unix("a limit on file sizes")
 def test_a_full_disk_leaves_the_rows_that_hdf5_output_has_written():
     ones = "dummy_data_param { shape { dim: [100, 100] } data_filler { value: 1 } }"
     saving = layer("HDF5Output", "a b", "", 'hdf5_output_param { file_name: "out" }')

@@ -3,14 +3,14 @@
 from math import prod
 
 from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.backends.cuda.launching import Launching, quads_in
+from pycaffe_lite.backends.cuda.launching import Launching
 
-_STEPS_A_THREAD, _MOST_LANES = 8, 2**13
+_TERMS_A_THREAD = 64
 
 
-def lanes_for(steps: int) -> int:
+def lanes_for(terms: int) -> int:
     """How many threads share a sum."""
-    return min(max(1, -(-steps // _STEPS_A_THREAD)), _MOST_LANES)
+    return max(1, -(-terms // _TERMS_A_THREAD))
 
 
 def folded(x: Array) -> tuple[int, int, int]:
@@ -20,19 +20,15 @@ def folded(x: Array) -> tuple[int, int, int]:
 
 class CudaChannels(Launching):
     def channel_sums(self, x: Array, times: Array | None = None) -> Array:
-        return self.sum_channels("partial_sums", 1, x, times)[0].astype(self.dtype)
-
-    def sum_channels(self, kernel: str, kinds: int, x: Array, *others: object) -> Array:
-        """(kinds, channels) in float64, from a kernel that leaves each lane's share of them."""
-        outer, channels, inner = sizes = folded(x)
-        lanes = lanes_for(outer * quads_in(inner))
-        sums = self.xp.empty((kinds, channels, lanes), "float64")
-        self.launch(kernel, channels * lanes, x, *others, sums, *sizes, lanes)
-        return sums.sum(axis=2)
-
-    def for_each_quad(self, kernel: str, x: Array, *others: object) -> None:
         outer, channels, inner = folded(x)
-        self.launch(kernel, outer * channels * quads_in(inner), x, *others, channels, inner)
+        lanes = lanes_for(outer * inner)
+        sums = self.xp.empty((channels, lanes), self.dtype)
+        self.launch("partial_sums", sums.size, x, times, sums, outer, channels, inner, lanes)
+        return self.join_lanes(sums)
+
+    def join_lanes(self, sums: Array) -> Array:
+        """Adds up each row of partial sums, in an order that only the shape decides."""
+        return sums[:, 0] if sums.shape[1] == 1 else self.channel_sums(sums[None])
 
     def channel_affine(
         self,
@@ -43,4 +39,4 @@ class CudaChannels(Launching):
         shift: Array | None = None,
         add: bool = False,
     ) -> None:
-        self.for_each_quad("channel_affine", x, y, scale, shift, add)
+        self.launch("channel_affine", x.size, x, y, scale, shift, add, *folded(x)[1:])

@@ -17,7 +17,6 @@ class ROIPooling(Layer):
     """
 
     num_bottoms = 2
-    needs_host = True
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.roi_pooling_param

@@ -38,10 +38,8 @@ benchmark: caffe $(VENV)/installed
 
 # Needs an NVIDIA GPU and its driver.
 gpu: $(GPU_VENV)/installed-gpu | $(PYTORCH_PYTHON)
-	$(GPU_VENV)/bin/pycaffe-lite device_query
-	$(GPU_VENV)/bin/pytest --gpu $(PYTEST_FLAGS)
 	$(PYTORCH_PYTHON) -m pip install --quiet numpy 'torch==2.13.*'
-	$(GPU_VENV)/bin/python benchmarks/gpu.py --pytorch $(PYTORCH_PYTHON)
+	$(GPU_VENV)/bin/python -m tests.on_gpu --pytorch $(PYTORCH_PYTHON)
 
 # PLATFORMS chooses among windows, arm64, newest and oldest. See docs/platforms.md.
 platforms: | .platforms/uv/bin/uv

@@ -25,7 +25,7 @@ def describe_for_pytorch(workload, net):
     layers = []
     for spec in specs:
         layer = net.layer_dict[spec.name]
-        settings = layer.window._asdict() if hasattr(layer, "window") else {}
+        settings = layer.window._asdict() if layer.window else {}
         for name in ("groups", "method", "axis", "is_global"):
             settings[name.removeprefix("is_")] = getattr(layer, name, None)
         blobs = [blob.shape for blob in layer.blobs]

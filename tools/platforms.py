@@ -167,7 +167,10 @@ class Windows(Emulated):
         return ";".join(f"Z:{Path(folder).absolute()}" for folder in folders).replace("/", "\\")
 
     def run_python(self, *arguments, **options):
-        return super().run_python(*arguments, stdin=subprocess.DEVNULL, **options)
+        """Through a pipe, since under Wine 8 Python cannot start with its output in a file."""
+        with subprocess.Popen("cat", stdin=subprocess.PIPE) as cat:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": cat.stdin, "stderr": cat.stdin}
+            return super().run_python(*arguments, **streams | options)
 
     def check(self):
         super().check()

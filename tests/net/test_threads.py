@@ -45,8 +45,12 @@ def test_a_second_thread_is_refused_and_harms_nothing(call):
 def test_a_solver_keeps_its_net_between_the_passes():
     net = NET + layer("Reduction", "y", "loss", "loss_weight: 1")
     solver, errors = make_solver(net, 'base_lr: 0.1 lr_policy: "fixed"'), []
+
+    def intrude():
+        errors.append(pool.submit(solver.net.forward).exception())
+
+    solver.add_callback(int, intrude)
     with ThreadPoolExecutor(1) as pool:
-        solver.add_callback(int, lambda: errors.append(pool.submit(solver.step, 1).exception()))
         solver.step(1)
     assert "another thread is running this net" in str(errors[0])
     assert solver.iter == 1

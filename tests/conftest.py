@@ -46,7 +46,7 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def device(request):
-    """Runs a test in GPU mode: on a real one under --gpu, and else on the stand-in."""
+    """Runs a test in GPU mode: on a real one under --gpu, and else on the stand-ins."""
     ops = devices.real() if request.config.getoption("--gpu") else devices.stand_in()
     with backends.using(ops):
         yield ops

@@ -1,4 +1,4 @@
-"""The GPU backend, on a real card or on the stand-in for CuPy."""
+"""The GPU backend, on a real card or on the stand-ins for its libraries."""
 
 from copy import copy
 from functools import partial
@@ -6,11 +6,11 @@ from functools import partial
 from pycaffe_lite.backends.cuda import CudaBackend
 from pycaffe_lite.backends.cuda.opening import gpu_backend
 from pycaffe_lite.backends.reference import Backend
-from tests import strict_device
+from tests import cublas_on_cpu, strict_device
 
 
 def stand_in():
-    return CudaBackend(strict_device.xp)
+    return CudaBackend(strict_device.xp, cublas_on_cpu)
 
 
 def real():

@@ -18,6 +18,7 @@ from tests.support import ROOT
 TESTS = (
     "backends/test_cuda.py",
     "parity/test_families.py",
+    "backends/test_replay.py",
     "solver/test_proximal.py",
     "solver/test_groups_and_freezing.py",
     "net/test_net.py",

@@ -126,6 +126,9 @@ def _elements(r: _Draws) -> Iterator[Call]:
     x, y, z = (_values(r, *shape) for _ in range(3))
     yield Call("relu", x, r.choice([x, y]), r.choice([0, 0.1]))
     yield Call("relu_grad", x, y, z, r.choice([0, -0.3]))
+    terms = [x, y, z][: r.randint(1, 3)]
+    total = r.choice([x, _values(r, *shape)])
+    yield Call("weighted_sum", terms, r.choices([1, -0.5], k=len(terms)), total)
     yield Call("draw_dropout", RandomStream(r.getrandbits(32)), r.choice([0.2, 0.5, 1]), 1.5, x)
     yield Call("add_rows", _values(r, 9, *shape[1:]), np.array(r.choices(range(9), k=len(x))), x)
 

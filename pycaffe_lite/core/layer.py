@@ -52,6 +52,11 @@ class Layer:
     """False if `forward` may reshape its tops, so that `backward` has to check them itself."""
     reshape_reads_values = False
     """True if `reshape` depends on more than shapes, and so must run before each `forward`."""
+    needs_host = False
+    """True if a pass does more than launch the same kernels each time, so a GPU cannot replay it:
+    it reads or writes host memory, draws from the random stream, or keeps state outside blobs."""
+    checks_bottoms = False
+    """True if `check_values` reads a bottom, and so must wait for the layers before it."""
 
     def __init__(self, spec: pb.LayerParameter, defined_in: Path | None = None) -> None:
         self.spec = spec
@@ -76,7 +81,7 @@ class Layer:
             blob.reshape(*bottom[0].shape)
 
     def check_values(self) -> None:
-        """Refuses bad input before each pass."""
+        """Refuses bad input before each pass. It may use the host, whatever `needs_host` says."""
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         raise NotImplementedError

@@ -1,8 +1,10 @@
 """The memory behind a blob, and the record of where and in what order its fresh copy lies."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from copy import copy
 from math import prod
+from typing import Self
 
 from numpy.typing import DTypeLike
 
@@ -70,6 +72,8 @@ class Storage:
             self._fresh.add(side)
         if dirty:
             self._fresh = {side}
+        if ops.on_device and (use := _watcher.get()):
+            use.note(self, side, keep, dirty)
         return self._copies[side][:count]
 
     def restore_order(self) -> None:
@@ -86,6 +90,52 @@ class Storage:
 
     def swap(self, other: "Storage") -> None:
         self.__dict__, other.__dict__ = other.__dict__, self.__dict__
+
+
+class DeviceUse:
+    """The device memory that the work inside `with` reads and writes.
+
+    A recording of that work bypasses `Storage.flat`, so this keeps the copies in step for it.
+    """
+
+    def __init__(self) -> None:
+        self.touched_host = False
+        self._arrays: dict[Storage, Array] = {}
+        self._inputs: list[Storage] = []
+        self._outputs: set[Storage] = set()
+
+    def __enter__(self) -> Self:
+        self._token = _watcher.set(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _watcher.reset(self._token)
+
+    def note(self, storage: Storage, on_device: bool, keep: bool, dirty: bool) -> None:
+        if not on_device:
+            self.touched_host = True
+            return
+        if keep and storage not in self._arrays:
+            self._inputs.append(storage)
+        if dirty:
+            self._outputs.add(storage)
+        self._arrays[storage] = storage._copies[True]
+
+    def has_moved(self) -> bool:
+        return any(s._copies.get(True) is not array for s, array in self._arrays.items())
+
+    def send_inputs(self) -> None:
+        for storage in self._inputs:
+            if True not in storage._fresh:
+                storage.restore_order()
+                storage.flat(0, keep=True, dirty=False)
+
+    def mark_outputs(self) -> None:
+        for storage in self._outputs:
+            storage._fresh, storage.channels_last = {True}, None
+
+
+_watcher: ContextVar[DeviceUse | None] = ContextVar("watcher", default=None)
 
 
 class Buffer:
@@ -165,7 +215,8 @@ class Buffer:
 
     def take(self, source: "Buffer") -> None:
         """Takes over the contents of a buffer of the same shape, leaving it with anything."""
-        if self.storage.pinned or source.storage.pinned:
+        # On a device, recordings rely on memory that stays in place.
+        if self.storage.pinned or source.storage.pinned or backends.current().on_device:
             self.copy(source)
         else:
             self.storage.swap(source.storage)

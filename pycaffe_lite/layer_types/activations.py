@@ -172,6 +172,7 @@ class Dropout(Elementwise):
             raise NetError(f"dropout_ratio must be at least 0 and below 1, not {self.ratio:g}")
         self.train_scale, self.test_scale = 1 / (1 - self.ratio), 1.0
         self.factors = Blob()
+        self.needs_host = self.phase == pb.TRAIN
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         top[0].reshape(*bottom[0].shape)

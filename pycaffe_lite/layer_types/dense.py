@@ -66,7 +66,7 @@ class InnerProduct(Layer):
 class Embed(Layer):
     """y = W[x] + b: each index in x picks a row of W, which is (input_dim, num_output)."""
 
-    roles = Role.LINEAR
+    roles, needs_host = Role.LINEAR, True
     differentiable_bottoms = ()
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:

@@ -16,7 +16,7 @@ class Hdf5Output(Layer):
     """
 
     num_bottoms, num_tops = 2, 0
-    roles = Role.SCORER
+    roles, needs_host = Role.SCORER, True
     differentiable_bottoms = ()
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:

@@ -45,6 +45,7 @@ class Labels:
 class Labelled(Layer):
     """Its second bottom holds class labels. Its `reshape` sets `labels`."""
 
+    checks_bottoms = True
     labels: Labels
 
     def check_values(self) -> None:

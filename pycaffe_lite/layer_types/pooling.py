@@ -28,6 +28,7 @@ class Pooling(Layer):
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.pooling_param
         self.method = pb.enum_name(p, "pool")
+        self.needs_host = self.method == "STOCHASTIC" and self.phase == pb.TRAIN
         self.rounds_up = pb.enum_name(p, "round_mode") == "CEIL"
         self.is_global = p.global_pooling
         if len(top) > 1 and self.method != "MAX":
@@ -111,6 +112,7 @@ class SPP(Layer):
         self.height = self.spec.spp_param.pyramid_height
         if not self.height:
             raise NetError("spp_param needs a pyramid_height")
+        self.needs_host = pb.enum_name(self.spec.spp_param, "pool") == "STOCHASTIC"
         self.levels: list[Pooling] = []
         self._size: Shape | None = None
         self._level_grads = Blob()

@@ -69,7 +69,7 @@ class Python(Layer):
     num_bottoms = num_tops = range(2**31)
     works_in_place = backward_reads_top = True
     has_fixed_shapes = False
-    reshape_reads_values = True
+    reshape_reads_values = needs_host = True
 
     @property
     def roles(self) -> Role:  # type: ignore[override]

@@ -8,6 +8,7 @@ from pycaffe_lite.core import ONE_OR_MORE, Array, Blobs, Layer, NetError, regist
 class Selection(Layer):
     """Each top is some rows of its bottom. Subclasses say which."""
 
+    needs_host = True
     _rows: Array
 
     def differentiable(self, bottom_index: int) -> bool:

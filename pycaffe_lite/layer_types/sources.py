@@ -22,7 +22,7 @@ class Source(Layer):
 
     num_bottoms: int | range = 0
     num_tops: int | range = ONE_OR_MORE
-    roles = Role.SOURCE
+    roles, needs_host = Role.SOURCE, True
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         pass

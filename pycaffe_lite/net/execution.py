@@ -1,15 +1,18 @@
 """Runs a range of a net's layers, with its callbacks and its `debug_info` readings."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
 
 import numpy as np
 
+from pycaffe_lite import backends
 from pycaffe_lite.core import Blob
 from pycaffe_lite.graph import Graph
 from pycaffe_lite.net import debug
 from pycaffe_lite.net.fusion import Step, steps_of
 from pycaffe_lite.net.node import Node
 from pycaffe_lite.net.parameters import Parameter
+from pycaffe_lite.net.replay import Replay, Stretch, in_stretches, layout, total
 
 Callback = Callable[[int], object]
 """Is given a layer's position."""
@@ -24,13 +27,15 @@ class Execution:
         self.callbacks: list[tuple[str, Callback]] = []
         """Each with its moment, such as "before_forward"."""
         self._whole = steps_of(graph, nodes)
+        learned = [parameter.blob for parameter in parameters]
+        self.clear_param_diffs = Replay(partial(_clear, learned), partial(layout, learned))
 
     def forward(self, span: list[Node], debug_info: bool) -> float:
         with np.errstate(all="ignore"):  # NaN and ∞ flow on as values; a solver stops at them.
             if debug_info or self.callbacks:
-                loss = sum(self._watched_forward(node, debug_info) for node in span)
+                loss = total([self._watched_forward(node, debug_info) for node in span])
             else:
-                loss = sum(step.forward() for step in self._steps(span))
+                loss = total([step.forward() for step in self._steps(span)])
         if span and span[-1] is not self._nodes[-1]:  # An in-place layer may be yet to run.
             ran = {node.op for node in span}
             for node in span:
@@ -50,8 +55,14 @@ class Execution:
             if debug_info:
                 self._tell([debug.parameter_norms(self._parameters)])
 
-    def _steps(self, span: list[Node]) -> list[Step]:
-        return self._whole if len(span) == len(self._nodes) else steps_of(self._graph, span)
+    @cached_property
+    def _whole_on_device(self) -> Sequence[Step | Stretch]:
+        return in_stretches(self._whole)
+
+    def _steps(self, span: list[Node]) -> Sequence[Step | Stretch]:
+        if len(span) < len(self._nodes):
+            return steps_of(self._graph, span)
+        return self._whole_on_device if backends.current().on_device else self._whole
 
     def _watched_forward(self, node: Node, debug_info: bool) -> float:
         self._call("before_forward", node)
@@ -77,3 +88,8 @@ class Execution:
         for reading in readings if self.debug_listeners else ():
             for listener in self.debug_listeners:
                 listener(reading)
+
+
+def _clear(blobs: list[Blob]) -> None:
+    for blob in blobs:
+        blob.grads.write().fill(0)

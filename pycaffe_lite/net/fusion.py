@@ -27,17 +27,18 @@ class ScaledNormalization:
         self._keeps_normalized = any(node.op.needs_backward for node in nodes)
         self._passes_gradient = all(n.op.needs_backward and n.op.propagate_down[0] for n in nodes)
 
-    def forward(self) -> float:
+    def forward(self, *, checked: bool = False) -> float:
         for node in self.nodes:
             node.reshape()
-            node.check_values()
+            if not checked:
+                node.check_values()
         x = self._x.values.read_any()
         y = self._y.values.write_any(like=x)
         normalized = self._normalized.values.write_any(like=x) if self._keeps_normalized else y
         self._norm.normalize(x, normalized, self._scaled_output(y))
         return 0.0
 
-    def backward(self) -> None:
+    def backward(self, *, checked: bool = False) -> None:
         if not self._passes_gradient:
             for node in reversed(self.nodes):
                 node.backward()

@@ -142,8 +142,7 @@ class Net:
 
     def clear_param_diffs(self) -> None:
         with self.one_thread:
-            for parameter in self.parameters:
-                parameter.blob.grads.write().fill(0)
+            self._execution.clear_param_diffs()
 
     def require_memory(self, *, backward: bool) -> None:
         """Building does not call this: a script may shrink the inputs, or want only weights."""

@@ -28,6 +28,8 @@ class Node:
         """The tops, with the values that this layer left in them."""
         for i, blob in self._set_aside.items():
             self.backward_top[i] = Blob.joining(blob, top[i])
+        self.reshapes = 0
+        """How often the layer has worked out its shapes."""
         self._weighted = WeightedTops(op, top)
         self._param_shapes: list[Shape] = []
         self._shapes: list[Shape] | None = None
@@ -67,23 +69,25 @@ class Node:
         except CaffeError as error:
             raise located(error, self.layer) from None
 
-    def forward(self) -> Array | float:
-        """Returns this layer's share of the loss."""
+    def forward(self, *, checked: bool = False) -> Array | float:
+        """Returns this layer's share of the loss. `checked` says that `check_values` has run."""
         try:
             self._reshape()
             for i in self.hidden:
                 self.bottom[i].values.take(self.top[i].values)
-            self.layer.check_values()
+            if not checked:
+                self.layer.check_values()
             self.layer.forward(self.bottom, self.top)
         except CaffeError as error:
             raise located(error, self.layer) from None
         return self._weighted.loss()
 
-    def backward(self) -> None:
+    def backward(self, *, checked: bool = False) -> None:
         if self.op.needs_backward:
             self.check_shapes()
             try:
-                self.layer.check_values()
+                if not checked:
+                    self.layer.check_values()
                 self.layer.backward(self.backward_top, self.op.propagate_down, self.bottom)
             except CaffeError as error:
                 raise located(error, self.layer) from None
@@ -112,6 +116,7 @@ class Node:
         if not self.layer.reshape_reads_values and self._is_settled():
             return
         self._shapes = None
+        self.reshapes += 1
         self._check_params()
         for i in self.hidden:
             self.bottom[i].reshape(*self.top[i].shape)

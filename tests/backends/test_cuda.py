@@ -60,21 +60,21 @@ def test_the_devices_check_reaches_every_kernel_and_every_override(device, monke
     reference = backends.Backend
     kernels = [name for name in dir(reference) if not name.startswith("_")]
     overrides = {k for k in kernels if getattr(CudaBackend, k) is not getattr(reference, k)}
-    assert set(kernel_errors(device)) == overrides
+    assert set(kernel_errors(device)) == overrides - {"record"}
     assert launched == set(launching.declarations())
 
 
 def test_the_devices_check_names_wrong_kernels(monkeypatch):
     faults = {
         "x[in] > best": "x[in] >= best",
-        "dx[i] = x[i] > 0 ? dy[i]": "dx[i] = x[i] > 0 ? NAN",
+        "sum[k] += b_weight * other[k]": "sum[k] += NAN * other[k]",
         "if (8 * i + k < size) factors": "factors",
     }
     source = launching.source()
     for right, wrong in faults.items():
         source = source.replace(right, wrong)
     monkeypatch.setattr(launching, "source", lambda: source)
-    named = "wrong results: max_pool, relu_grad, draw_dropout$"
+    named = "wrong results: max_pool, weighted_sum, draw_dropout$"
     with (
         backends.using(devices.stand_in()),
         pytest.raises(caffe.CaffeError, match=named),

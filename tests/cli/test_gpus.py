@@ -9,7 +9,7 @@ import pytest
 import pycaffe_lite as caffe
 from pycaffe_lite import backends
 from pycaffe_lite.backends.cuda import opening
-from tests import strict_device
+from tests import cublas_on_cpu, strict_device
 from tests.support import data, dense, layer, write, write_digits
 
 SOLVER = 'net: "net" base_lr: 0.1 lr_policy: "fixed" max_iter: 5 snapshot_prefix: "a" '
@@ -26,7 +26,7 @@ def files(in_scratch_folder):
 
 @pytest.fixture(autouse=True)
 def gpus(monkeypatch):
-    """The properties of each GPU that the stand-in for CuPy has."""
+    """The properties of each GPU that the stand-ins for NVIDIA's libraries have."""
     found = [{"name": b"First", "maxThreadsDim": (1, 2, 3)}]
 
     def device(number):
@@ -42,6 +42,8 @@ def gpus(monkeypatch):
     )
     monkeypatch.setattr(strict_device.xp, "cuda", cuda)
     monkeypatch.setitem(sys.modules, "cupy", strict_device.xp)
+    monkeypatch.setitem(sys.modules, "nvmath.bindings.cublas", cublas_on_cpu)
+    monkeypatch.setattr(opening, "_cudnn", lambda: None)
     monkeypatch.setattr(backends, "_device", 0)
     opening._started.cache_clear()
     yield found
@@ -99,6 +101,7 @@ def broken_cupy(patch, gpus, source):
 ADVICE = "raise ImportError('\\n====\\nA page of advice') from OSError('libcudart.so.13 is absent')"
 FAILURES = {
     "CuPy is not installed": lambda patch, gpus: uninstall(patch, "cupy"),
+    "nvmath-python is not installed": lambda patch, gpus: uninstall(patch, "nvmath"),
     "CuPy fails to load: libcudart.so.13 is absent": lambda *args: broken_cupy(*args, ADVICE),
     "CuPy fails to load: No module named 'lost'": lambda *args: broken_cupy(*args, "import lost"),
     "CuPy fails to load: wrong NumPy": lambda *args: broken_cupy(
@@ -113,7 +116,7 @@ FAILURES = {
         strict_device.xp, "RawModule", raising(CompileException("nvrtc: invalid architecture\nlog"))
     ),
     "libcublas.so.13 is absent": lambda patch, gpus: patch.setattr(
-        strict_device.xp, "matmul", raising(ImportError("libcublas.so.13 is absent"))
+        cublas_on_cpu, "sgemm", raising(ImportError("libcublas.so.13 is absent"))
     ),
 }
 

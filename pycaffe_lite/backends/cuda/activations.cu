@@ -1,19 +1,46 @@
-// ReLU, and Dropout's mask.
+// ReLU, weighted sums, and Dropout's mask.
+
+// Adding 0 turns -0 into 0.
+__device__ inline float rectified(float x, float slope) { return x > 0 ? x : slope * x + 0.f; }
+
+__device__ inline Four rectified_grad(Four x, Four dy, float slope) {
+  FOR_FOUR(k) dy[k] = x[k] > 0 ? dy[k] : slope * dy[k];
+  return dy;
+}
+
+// The i-th quad of a flat array.
+__device__ inline Quad flat_quad(Index i, Index size) {
+  return {4 * i, smaller(4, size - 4 * i), 0};
+}
 
 // y may be x.
-KERNEL relu(Index count, const float* x, float* y, float slope) {
+KERNEL relu(Index count, const float* x, float* y, float slope, Index size) {
   Index i = thread_index();
   if (i >= count) return;
-  y[i] = rectified(x[i], slope);
+  Quad quad = flat_quad(i, size);
+  Four four = load(x, quad);
+  FOR_FOUR(k) four[k] = rectified(four[k], slope);
+  store(y, quad, four);
 }
 
-KERNEL relu_grad(Index count, const float* x, const float* dy, float* dx, float slope) {
+KERNEL relu_grad(Index count, const float* x, const float* dy, float* dx, float slope, Index size) {
   Index i = thread_index();
   if (i >= count) return;
-  dx[i] = x[i] > 0 ? dy[i] : slope * dy[i];
+  Quad quad = flat_quad(i, size);
+  store(dx, quad, rectified_grad(load(x, quad), load(dy, quad), slope));
 }
 
-typedef unsigned long long Word;
+// y may be a. b may be null.
+KERNEL weighted_sum(Index count, const float* a, float a_weight, const float* b, float b_weight,
+                    float* y, Index size) {
+  Index i = thread_index();
+  if (i >= count) return;
+  Quad quad = flat_quad(i, size);
+  Four sum = load(a, quad), other = b ? load(b, quad) : Four{};
+  FOR_FOUR(k) sum[k] *= a_weight;
+  if (b) FOR_FOUR(k) sum[k] += b_weight * other[k];
+  store(y, quad, sum);
+}
 
 // Philox4x64-10, of Salmon, Moraes, Dror and Shaw: turns a counter into four random words.
 __device__ inline void philox(Word (&c)[4], Word key0, Word key1) {

@@ -1,7 +1,9 @@
-"""ReLU, and Dropout's mask."""
+"""ReLU, weighted sums, and Dropout's mask."""
+
+from collections.abc import Sequence
 
 from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.backends.cuda.launching import Launching
+from pycaffe_lite.backends.cuda.launching import Launching, quads_in
 from pycaffe_lite.backends.reference.dropout import Stream
 
 _DRAWS_A_THREAD = 8
@@ -9,10 +11,16 @@ _DRAWS_A_THREAD = 8
 
 class CudaActivations(Launching):
     def relu(self, x: Array, y: Array, slope: float) -> None:
-        self.launch("relu", x.size, x, y, slope)
+        self.launch("relu", quads_in(x.size), x, y, slope, x.size)
 
     def relu_grad(self, x: Array, dy: Array, dx: Array, slope: float) -> None:
-        self.launch("relu_grad", x.size, x, dy, dx, slope)
+        self.launch("relu_grad", quads_in(x.size), x, dy, dx, slope, x.size)
+
+    def weighted_sum(self, terms: Sequence[Array], weights: Sequence[float], y: Array) -> None:
+        first, *others = zip(terms, weights, strict=True)
+        for other in others or [(None, 0)]:
+            self.launch("weighted_sum", quads_in(y.size), *first, *other, y, y.size)
+            first = y, 1
 
     def draw_dropout(self, stream: Stream, chance: float, scale: float, factors: Array) -> None:
         """Takes only a key from the stream, whose state so remains all that a snapshot needs."""

@@ -3,14 +3,14 @@
 from math import prod
 
 from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.backends.cuda.launching import Launching
+from pycaffe_lite.backends.cuda.launching import Launching, quads_in
 
-_TERMS_A_THREAD = 64
+_STEPS_A_THREAD, _MOST_LANES = 8, 2**13
 
 
-def lanes_for(terms: int) -> int:
+def lanes_for(steps: int) -> int:
     """How many threads share a sum."""
-    return max(1, -(-terms // _TERMS_A_THREAD))
+    return min(max(1, -(-steps // _STEPS_A_THREAD)), _MOST_LANES)
 
 
 def folded(x: Array) -> tuple[int, int, int]:
@@ -20,15 +20,19 @@ def folded(x: Array) -> tuple[int, int, int]:
 
 class CudaChannels(Launching):
     def channel_sums(self, x: Array, times: Array | None = None) -> Array:
-        outer, channels, inner = folded(x)
-        lanes = lanes_for(outer * inner)
-        sums = self.xp.empty((channels, lanes), self.dtype)
-        self.launch("partial_sums", sums.size, x, times, sums, outer, channels, inner, lanes)
-        return self.join_lanes(sums)
+        return self.sum_channels("partial_sums", 1, x, times)[0].astype(self.dtype)
 
-    def join_lanes(self, sums: Array) -> Array:
-        """Adds up each row of partial sums, in an order that only the shape decides."""
-        return sums[:, 0] if sums.shape[1] == 1 else self.channel_sums(sums[None])
+    def sum_channels(self, kernel: str, kinds: int, x: Array, *others: object) -> Array:
+        """(kinds, channels) in float64, from a kernel that leaves each lane's share of them."""
+        outer, channels, inner = sizes = folded(x)
+        lanes = lanes_for(outer * quads_in(inner))
+        sums = self.xp.empty((kinds, channels, lanes), "float64")
+        self.launch(kernel, channels * lanes, x, *others, sums, *sizes, lanes)
+        return sums.sum(axis=2)
+
+    def for_each_quad(self, kernel: str, x: Array, *others: object) -> None:
+        outer, channels, inner = folded(x)
+        self.launch(kernel, outer * channels * quads_in(inner), x, *others, channels, inner)
 
     def channel_affine(
         self,
@@ -39,4 +43,4 @@ class CudaChannels(Launching):
         shift: Array | None = None,
         add: bool = False,
     ) -> None:
-        self.launch("channel_affine", x.size, x, y, scale, shift, add, *folded(x)[1:])
+        self.for_each_quad("channel_affine", x, y, scale, shift, add)

@@ -7,6 +7,7 @@
 #define KERNEL extern "C" __global__ void
 
 typedef long long Index;
+typedef unsigned long long Word;
 
 __device__ inline Index thread_index() { return (Index)blockIdx.x * blockDim.x + threadIdx.x; }
 
@@ -21,23 +22,6 @@ __device__ inline Index pop(Index& flat, Index size) {
 }
 
 __device__ inline Index smaller(Index a, Index b) { return a < b ? a : b; }
-
-// Adding 0 turns -0 into 0.
-__device__ inline float rectified(float x, float slope) { return x > 0 ? x : slope * x + 0.f; }
-
-// Calls visit(index) for every lanes-th element of one channel of (outer, channels, inner). So the
-// threads that share a sum, its lanes, read neighbouring elements.
-template <typename Visit>
-__device__ void for_each_term(Index channel, Index lane, Index outer, Index channels, Index inner,
-                              Index lanes, Visit visit) {
-  if (inner == 0) return;
-  Index image = lane, position = pop(image, inner), images = lanes, positions = pop(images, inner);
-  while (image < outer) {
-    visit((image * channels + channel) * inner + position);
-    image += images, position += positions;
-    if (position >= inner) position -= inner, ++image;
-  }
-}
 
 // A sliding window on one axis. A tap is a place in the kernel.
 struct Axis {

@@ -1,14 +1,14 @@
-"""Matrix products and convolution.
-
-Every product is of two plain matrices. Only for those does CuPy take a transpose without copying
-it, and heed `CUPY_TF32`.
-"""
+"""Matrix products and convolution."""
 
 from collections.abc import Iterator
+from ctypes import CDLL
 from math import prod
+from typing import Any
 
-from pycaffe_lite.backends.arrays import Array
+from pycaffe_lite.backends.arrays import Array, ArrayModule
 from pycaffe_lite.backends.cuda.channels import CudaChannels, lanes_for
+from pycaffe_lite.backends.cuda.cublas import Cublas
+from pycaffe_lite.backends.cuda.cudnn import FORWARD, INPUT_GRAD, WEIGHT_GRAD, Cudnn, Product
 from pycaffe_lite.backends.cuda.launching import MAX_AXES, geometry
 from pycaffe_lite.backends.window import Window
 
@@ -17,11 +17,13 @@ class CudaConvolution(CudaChannels):
     chunk_elements = 2**26
     """The batch is cut so that a matrix has at most this many, or else holds one image."""
 
+    def __init__(self, xp: ArrayModule, cublas: Any, cudnn: CDLL | None = None) -> None:
+        super().__init__(xp)
+        self._cublas = Cublas(xp, cublas)
+        self.cudnn = Cudnn(xp, cudnn) if cudnn else None
+
     def gemm(self, a: Array, b: Array, out: Array, *, add: bool = False) -> None:
-        if add:
-            out += a @ b
-        else:
-            self.xp.matmul(a, b, out=out)
+        self._cublas.multiply(a, b, out, add=add)
 
     def convolve(
         self, x: Array, w: Array, bias: Array | None, y: Array, window: Window, groups: int
@@ -31,6 +33,9 @@ class CudaConvolution(CudaChannels):
         elif _is_depthwise(w, groups):
             sizes = len(w), len(w) // groups, geometry(window, x, y)
             self.launch("depthwise", y.size, x, w, bias, y, *sizes)
+        elif self._by_images(w, x, y, window, groups) or self._in_cudnn(FORWARD, x, w, y, window):
+            if bias is not None:
+                self.channel_affine(y, y, shift=bias)
         else:
             for xs, ys in self._chunks(x, y, window):
                 columns, rows = self._unfold(xs, ys, window), self._matrix(ys.shape[1], ys)
@@ -46,7 +51,10 @@ class CudaConvolution(CudaChannels):
         elif _is_depthwise(w, groups):
             sizes = len(w), len(w) // groups, geometry(window, dx, dy)
             self.launch("depthwise_input_grad", dx.size, dy, w, dx, *sizes)
-        else:
+        elif not (
+            self._by_images(_flat(w).T, dy, dx, window, groups)
+            or self._in_cudnn(INPUT_GRAD, dx, w, dy, window)
+        ):
             for dxs, dys in self._chunks(dx, dy, window):
                 rows = self._to_rows(dys)
                 columns = self._matrix(dx.shape[1] * prod(window.kernel), dys)
@@ -64,14 +72,12 @@ class CudaConvolution(CudaChannels):
             sums = self.xp.empty((dw.size, lanes), self.dtype)
             sizes = len(x), len(dw), len(dw) // groups, lanes, geometry(window, x, dy)
             self.launch("depthwise_weight_grad", sums.size, x, dy, sums, *sizes)
-            dw += self.join_lanes(sums).reshape(dw.shape)
-        else:
-            share = self.xp.empty(dw.shape, self.dtype)
+            dw += sums.sum(axis=1).reshape(dw.shape)
+        elif not self._in_cudnn(WEIGHT_GRAD, x, dw, dy, window):
             for xs, dys in self._chunks(x, dy, window):
                 rows, columns = self._to_rows(dys), self._unfold(xs, dys, window)
-                for left, right, result in _by_group(groups, rows, columns, _flat(share)):
-                    self.gemm(left, right.T, result)
-                dw += share
+                for left, right, result in _by_group(groups, rows, columns, _flat(dw)):
+                    self.gemm(left, right.T, result, add=True)
 
     def im2col(self, x: Array, y: Array, window: Window) -> None:
         if len(window.kernel) > MAX_AXES:
@@ -84,6 +90,26 @@ class CudaConvolution(CudaChannels):
             super().im2col_grad(dy, dx, window)
         else:
             self._fold(self._to_rows(dy), dx, dy, window)
+
+    def _by_images(self, w: Array, x: Array, y: Array, window: Window, groups: int) -> bool:
+        """Under a pointwise window, each image is already the matrix that is needed."""
+        if not (window.is_pointwise and groups == 1 and y.size and y.flags.c_contiguous):
+            return False
+        self.gemm(_flat(w), x.reshape(*x.shape[:2], -1), y.reshape(*y.shape[:2], -1))
+        return True
+
+    def _in_cudnn(self, product: Product, x: Array, w: Array, y: Array, window: Window) -> bool:
+        """Runs it there, if it can. cuDNN lacks the window that Caffe lets overhang the input."""
+        steps = zip(x.shape[2:], window.pad, window.extent, strict=True)
+        if (
+            self.cudnn is None
+            or len(window.kernel) < 2
+            or any(n + 2 * pad < extent for n, pad, extent in steps)
+            or max(*window.stride, *window.pad, *window.dilation) >= 2**15
+            or not all(array.size and array.flags.c_contiguous for array in (x, w, y))
+        ):
+            return False
+        return self.cudnn.run(product, x, w, y, window)
 
     def _chunks(self, x: Array, y: Array, window: Window) -> Iterator[tuple[Array, Array]]:
         per_image = max(x.shape[1] * prod(window.kernel), y.shape[1]) * prod(y.shape[2:])

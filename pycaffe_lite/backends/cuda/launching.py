@@ -22,6 +22,7 @@ MAX_AXES = 3
 _BLOCK_THREADS = 256
 _TYPES: dict[str, Callable[[Any], Any]] = {
     "bool": np.bool_,
+    "double": np.float64,
     "float": np.float32,
     "int": np.int32,
     "Index": np.int64,
@@ -35,7 +36,7 @@ _TYPES: dict[str, Callable[[Any], Any]] = {
 def source() -> str:
     """All kernels as one text. CuPy's disk cache would not notice a change in an included file."""
     folder = Path(__file__).parent
-    files = [folder / "common.cuh", *sorted(folder.glob("*.cu"))]
+    files = [*sorted(folder.glob("*.cuh")), *sorted(folder.glob("*.cu"))]
     return "".join(f'#line 1 "{file.name}"\n{file.read_text("ascii")}' for file in files)
 
 
@@ -52,7 +53,7 @@ class Launching(Backend):
         super().__init__(xp)
         module = xp.RawModule(code=source(), options=("--std=c++17",))
         self._kernels = {
-            name: (module.get_function(name), parameters)
+            name: (module.get_function(name), [(c, _TYPES[kind], p) for c, kind, p in parameters])
             for name, parameters in declarations().items()
         }
 
@@ -63,8 +64,8 @@ class Launching(Backend):
         kernel, parameters = self._kernels[name]
         values, copied_outputs = [], []
         arguments: tuple[Any, ...] = (threads, *args)
-        for (const, kind, pointer), given in zip(parameters, arguments, strict=True):
-            value, convert = given, _TYPES[kind]
+        for (const, convert, pointer), given in zip(parameters, arguments, strict=True):
+            value = given
             if not pointer:
                 value = convert(given)
             elif given is not None and not (given.flags.c_contiguous and given.dtype == convert):
@@ -75,6 +76,11 @@ class Launching(Backend):
         kernel((-(-threads // _BLOCK_THREADS),), (_BLOCK_THREADS,), tuple(values))
         for output, copy in copied_outputs:
             output[...] = copy
+
+
+def quads_in(length: int) -> int:
+    """The threads for a row, in kernels that take four elements each."""
+    return -(-length // 4)
 
 
 def geometry(window: Window, x: Array, y: Array) -> Array:

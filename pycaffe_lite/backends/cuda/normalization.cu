@@ -2,18 +2,27 @@
 //
 // `y` and `scale` are null without those two. Any of the large arrays may be one and the same.
 
-// sums is (channels, lanes).
-KERNEL partial_deviations(Index count, const float* x, const float* mean, float* sums, Index outer,
-                          Index channels, Index inner, Index lanes) {
+// sums is (2, channels, lanes): shares of the mean of x, and then of the mean of its square. In
+// double precision, the variance survives the subtraction that gives it.
+KERNEL partial_moments(Index count, const float* x, double* sums, Index outer, Index channels,
+                       Index inner, Index lanes) {
   Index i = thread_index();
   if (i >= count) return;
   Index channel = i, lane = pop(channel, lanes);
-  double sum = 0;
-  for_each_term(channel, lane, outer, channels, inner, lanes, [&](Index at) {
-    float deviation = x[at] - mean[channel];
-    sum += deviation * deviation;
+  double plain = 0, squares = 0, per_sample = 1.0 / (outer * inner);
+  for_each_quad(channel, lane, outer, channels, inner, lanes, [&](Quad quad) {
+    Four four = load(x, quad);
+    FOR_FOUR(k) plain += four[k], squares += (double)four[k] * four[k];
   });
-  sums[i] = sum;
+  sums[i] = plain * per_sample, sums[count + i] = squares * per_sample;
+}
+
+// means is (2, channels): the totals of the sums above.
+KERNEL finish_moments(Index count, const double* means, float* mean, float* variance) {
+  Index i = thread_index();
+  if (i >= count) return;
+  double spread = means[count + i] - means[i] * means[i];
+  mean[i] = means[i], variance[i] = spread < 0 ? 0 : spread;
 }
 
 // `shift` may be null too.
@@ -22,31 +31,34 @@ KERNEL normalize(Index count, const float* x, float* normalized, const float* me
                  float slope, Index channels, Index inner) {
   Index i = thread_index();
   if (i >= count) return;
-  Index channel = quotient(i, inner) % channels;
-  float value = normalized[i] = (x[i] - mean[channel]) * inverse_std[channel];
+  Quad quad = quad_at(i, inner);
+  Index channel = quad.plane % channels;
+  Four four = load(x, quad);
+  FOR_FOUR(k) four[k] = (four[k] - mean[channel]) * inverse_std[channel];
+  if (normalized != y) store(normalized, quad, four);
   if (!y) return;
-  value *= scale[channel];
-  y[i] = rectified(shift ? value + shift[channel] : value, slope);
+  FOR_FOUR(k) four[k] = rectified(four[k] * scale[channel] + (shift ? shift[channel] : 0), slope);
+  store(y, quad, four);
 }
 
 // The gradient at the ReLU's input.
-__device__ inline float passed(const float* dy, const float* y, float slope, Index at) {
-  return slope == 1 || y[at] > 0 ? dy[at] : slope * dy[at];
+__device__ inline Four passed(const float* dy, const float* y, float slope, Quad quad) {
+  return slope == 1 ? load(dy, quad) : rectified_grad(load(y, quad), load(dy, quad), slope);
 }
 
 // sums is (2, channels, lanes): shares of a scale's gradient, and then of a shift's.
 KERNEL partial_scale_grads(Index count, const float* dy, const float* normalized, const float* y,
-                          float slope, float* sums, Index outer, Index channels, Index inner,
+                          float slope, double* sums, Index outer, Index channels, Index inner,
                           Index lanes) {
   Index i = thread_index();
   if (i >= count) return;
   Index channel = i, lane = pop(channel, lanes);
-  double along = 0, plain = 0;
-  for_each_term(channel, lane, outer, channels, inner, lanes, [&](Index at) {
-    float g = passed(dy, y, slope, at);
-    along += g * normalized[at], plain += g;
+  double along_normalized = 0, plain = 0;
+  for_each_quad(channel, lane, outer, channels, inner, lanes, [&](Quad quad) {
+    Four u = load(normalized, quad), g = passed(dy, y, slope, quad);
+    FOR_FOUR(k) along_normalized += g[k] * u[k], plain += g[k];
   });
-  sums[i] = along, sums[count + i] = plain;
+  sums[i] = along_normalized, sums[count + i] = plain;
 }
 
 // sums is (2, channels), or null if the statistics are frozen.
@@ -55,10 +67,12 @@ KERNEL normalize_grad(Index count, float* dy, float* dx, const float* normalized
                       const float* sums, float per_sample, Index channels, Index inner) {
   Index i = thread_index();
   if (i >= count) return;
-  Index channel = quotient(i, inner) % channels;
-  float factor = scale ? scale[channel] : 1, g = passed(dy, y, slope, i);
-  float centred = g;
-  if (sums) centred -= (sums[channel] * normalized[i] + sums[channels + channel]) * per_sample;
-  if (scale) dy[i] = g * factor;
-  dx[i] = centred * factor * inverse_std[channel];
+  Quad quad = quad_at(i, inner);
+  Index channel = quad.plane % channels;
+  float factor = scale ? scale[channel] : 1;
+  Four u = load(normalized, quad), g = passed(dy, y, slope, quad), result = g;
+  if (sums) FOR_FOUR(k) result[k] -= (sums[channel] * u[k] + sums[channels + channel]) * per_sample;
+  FOR_FOUR(k) result[k] *= factor * inverse_std[channel], g[k] *= factor;
+  if (scale && dy != dx) store(dy, quad, g);
+  store(dx, quad, result);
 }

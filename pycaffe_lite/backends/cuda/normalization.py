@@ -1,17 +1,16 @@
-"""Batch normalization: three passes over the input forward, and two backward."""
+"""Batch normalization: two passes over the input in each direction."""
 
 from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.backends.cuda.channels import CudaChannels, folded, lanes_for
+from pycaffe_lite.backends.cuda.channels import CudaChannels
 from pycaffe_lite.backends.reference.normalization import ScaledOutput
 
 
 class CudaNormalization(CudaChannels):
     def channel_moments(self, x: Array) -> tuple[Array, Array]:
-        outer, channels, inner = sizes = folded(x)
-        mean, lanes = self.channel_sums(x) / (outer * inner), lanes_for(outer * inner)
-        sums = self.xp.empty((channels, lanes), self.dtype)
-        self.launch("partial_deviations", sums.size, x, mean, sums, *sizes, lanes)
-        return mean, self.join_lanes(sums) / (outer * inner)
+        mean, variance = (self.xp.empty(x.shape[1], self.dtype) for _ in range(2))
+        means = self.sum_channels("partial_moments", 2, x)
+        self.launch("finish_moments", len(mean), means, mean, variance)
+        return mean, variance
 
     def normalize(
         self,
@@ -21,9 +20,7 @@ class CudaNormalization(CudaChannels):
         inverse_std: Array,
         scaled: ScaledOutput | None = None,
     ) -> None:
-        self.launch(
-            "normalize", x.size, x, normalized, mean, inverse_std, *_parts(scaled), *folded(x)[1:]
-        )
+        self.for_each_quad("normalize", x, normalized, mean, inverse_std, *_parts(scaled))
 
     def normalize_grad(
         self,
@@ -34,16 +31,15 @@ class CudaNormalization(CudaChannels):
         frozen: bool,
         scaled: ScaledOutput | None = None,
     ) -> tuple[Array, Array]:
-        (outer, channels, inner), (y, scale, _, slope) = folded(dy), _parts(scaled)
-        lanes = lanes_for(outer * inner)
-        sums = self.xp.empty((2 * channels, lanes), self.dtype)
-        sizes = outer, channels, inner, lanes
-        self.launch("partial_scale_grads", channels * lanes, dy, normalized, y, slope, sums, *sizes)
-        sums = self.join_lanes(sums)
-        means = None if frozen else sums, 1 / (outer * inner)
-        arrays = dy, dx, normalized, inverse_std, y, scale
-        self.launch("normalize_grad", dy.size, *arrays, slope, *means, channels, inner)
-        return sums[:channels], sums[channels:]
+        y, scale, _, slope = _parts(scaled)
+        sums = self.sum_channels("partial_scale_grads", 2, dy, normalized, y, slope).astype(
+            self.dtype
+        )
+        means = None if frozen else sums, dy.shape[1] / dy.size
+        self.for_each_quad(
+            "normalize_grad", dy, dx, normalized, inverse_std, y, scale, slope, *means
+        )
+        return sums[0], sums[1]
 
 
 def _parts(scaled: ScaledOutput | None) -> tuple[Array, Array, Array, float]:

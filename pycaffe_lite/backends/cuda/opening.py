@@ -1,6 +1,7 @@
 """Starting a GPU, or saying in one line why it cannot be used."""
 
 from contextlib import suppress
+from ctypes import CDLL
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -10,17 +11,18 @@ from pycaffe_lite.errors import DeviceError
 
 _OLDEST_CUPY = (14, 1)
 _OLDEST_CARD_OF_CUDA_13 = 75
+_EXTRAS = "the cuda12 and cuda13 extras add it"
 
 
 def gpu_backend(device: int) -> CudaBackend:
     """Also makes it this thread's GPU."""
-    cupy = _import_cupy()
+    cupy, cublas = _import("cupy", "CuPy"), _import("nvmath.bindings.cublas", "nvmath-python")
     if tuple(map(int, cupy.__version__.split(".")[:2])) < _OLDEST_CUPY:
         raise DeviceError(f"no usable GPU: CuPy is {cupy.__version__}, and 14.1 or later is needed")
     try:
         (card := cupy.cuda.Device(device)).use()
         _check_age(cupy, card)
-        return _started(cupy, device)
+        return _started(cupy, cublas, device)
     except Exception as error:  # NVIDIA's libraries raise errors with no other base in common.
         raise DeviceError(f"no usable GPU {device}: {_one_line(error)}") from error
 
@@ -34,23 +36,30 @@ def gpu_count() -> int:
 
 
 @cache
-def _started(cupy: Any, device: int) -> CudaBackend:
+def _started(cupy: Any, cublas: Any, device: int) -> CudaBackend:
     """Uses the compiler, cuBLAS and CuPy's own kernels, so that none fails later in a run."""
-    backend, one = CudaBackend(cupy), cupy.ones((1, 1), "float32")
+    backend, one = CudaBackend(cupy, cublas, _cudnn()), cupy.ones((1, 1), "float32")
     backend.gemm(one, one, out=(product := cupy.empty_like(one)))
     product.sum().get()
     return backend
 
 
-def _import_cupy() -> Any:
+def _cudnn() -> CDLL | None:
+    """Without it, convolutions are only slower."""
+    pathfinder = import_module("cuda.pathfinder")
     try:
-        return import_module("cupy")
-    except Exception as error:  # A broken installation may raise anything.
-        if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
-            fault = "is not installed (the cuda12 and cuda13 extras add it)"
-        else:
-            fault = f"fails to load: {_one_line(error)}"
-        raise DeviceError(f"no usable GPU: CuPy {fault}") from error
+        return CDLL(pathfinder.load_nvidia_dynamic_lib("cudnn").abs_path)
+    except pathfinder.DynamicLibNotFoundError:
+        return None
+
+
+def _import(module: str, package: str) -> Any:
+    try:
+        return import_module(module)
+    except Exception as error:
+        absent = isinstance(error, ModuleNotFoundError) and error.name == module.split(".")[0]
+        fault = f"is not installed ({_EXTRAS})" if absent else f"fails to load: {_one_line(error)}"
+        raise DeviceError(f"no usable GPU: {package} {fault}") from error
 
 
 def _check_age(cupy: Any, card: Any) -> None:

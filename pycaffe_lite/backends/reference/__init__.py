@@ -1,6 +1,7 @@
 """Plain kernels that run on NumPy or CuPy. Tuned backends override them one by one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.reference.dropout import DropoutKernels
@@ -28,3 +29,10 @@ class Backend(
     ) -> bool:
         """Does a whole update in one pass, if it can. If not, the solver's plain rules run."""
         return False
+
+    def record(self, work: Callable[[], Any]) -> Callable[[], Any] | None:
+        """If it can, notes the kernels that `work` launches, without running them.
+
+        The result launches them, and returns what `work` did, whose arrays are then up to date.
+        """
+        return None

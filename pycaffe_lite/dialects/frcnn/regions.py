@@ -17,6 +17,7 @@ class ROIPooling(Layer):
     """
 
     num_bottoms = 2
+    needs_host = True
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.roi_pooling_param

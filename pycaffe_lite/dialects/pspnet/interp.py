@@ -16,6 +16,8 @@ class Interp(Resizing):
     The size comes from the factors, from `height` and `width`, or from the second bottom.
     """
 
+    needs_host = True  # CuPy's `@` cannot be recorded.
+
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.interp_param
         factors = p.HasField("shrink_factor") + p.HasField("zoom_factor")

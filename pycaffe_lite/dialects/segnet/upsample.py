@@ -26,6 +26,7 @@ class Upsample(Resizing):
     """
 
     num_bottoms = 2
+    needs_host = True
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.upsample_param

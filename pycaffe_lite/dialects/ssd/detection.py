@@ -26,6 +26,7 @@ class DetectionOutput(Layer):
 
     num_bottoms = range(3, 5)
     differentiable_bottoms = ()
+    needs_host = True
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.detection_output_param

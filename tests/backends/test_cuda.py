@@ -105,6 +105,36 @@ def test_unusual_windows(device, window, size, out_size, batch, channels):
     assert error_of(device, Call("convolve_weight_grad", x, y, w, window, 2)) == 0
 
 
+def test_pooling_with_a_stride_beyond_32_bits(device):
+    window = Window((2, 2), (2**32 - 1, 1), (0, 0), (1, 1))
+    x, y = whole_numbers(2, 3, 2, 4), whole_numbers(2, 3, 1, 3)
+    assert error_of(device, Call("average_pool", x, y, window)) == 0
+    assert error_of(device, Call("average_pool_grad", y, x, window)) == 0
+
+
+@pytest.mark.parametrize(
+    ("channels", "size", "filters", "kernel", "stride"),
+    [(64, 28, 256, 1, 1), (256, 7, 256, 3, 1), (256, 14, 128, 1, 2), (3, 33, 64, 7, 2)],
+)
+def test_resnets_convolutions(device, channels, size, filters, kernel, stride):
+    for call in convolutions(channels, size, filters, kernel, stride):
+        assert error_of(device, call) <= TOLERANCE
+
+
+def convolutions(channels, size, filters, kernel, stride):
+    """Values with all their digits, so that a slip into TF32 shows."""
+    window = Window((kernel,) * 2, (stride,) * 2, (kernel // 2,) * 2, (1, 1))
+    out_size, random = (size - 1) // stride + 1, np.random.default_rng(0)
+    x = random.standard_normal((4, channels, size, size), np.float32)
+    w = random.standard_normal((filters, channels, kernel, kernel), np.float32)
+    y = random.standard_normal((4, filters, out_size, out_size), np.float32)
+    return [
+        Call("convolve", x, w, None, y, window, 1),
+        Call("convolve_input_grad", y, w, x, window, 1),
+        Call("convolve_weight_grad", x, y, w, window, 1),
+    ]
+
+
 @pytest.mark.parametrize("shape", [(0, 3), (3, 0), (2, 3, 0), (64, 2), (65, 2), (5, 2, 900)])
 def test_sums_of_no_terms_and_of_several_rounds(device, shape):
     assert error_of(device, Call("channel_sums", whole_numbers(*shape))) == 0

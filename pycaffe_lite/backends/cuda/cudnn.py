@@ -34,6 +34,13 @@ INPUT_GRAD = Product("BackwardData", (1, 2, 0), (1,))
 WEIGHT_GRAD = Product("BackwardFilter", (0, 2, 1), (1,), adds=True)
 
 
+def _loses_to_im2col(product: Product, x: Shape, w: Shape, window: Window) -> bool:
+    """As timed on an H100, on ResNet-50's layers."""
+    if product is FORWARD or allows_tf32() or x[1] != w[1]:
+        return False
+    return product is WEIGHT_GRAD or max(window.stride) > 1
+
+
 class _Candidate(ctypes.Structure):
     _fields_ = (
         *(("algorithm", c_int), ("status", c_int), ("time", c_float), ("workspace", c_size_t)),
@@ -68,6 +75,8 @@ class Cudnn:
 
     def _make_plan(self, product: Product, x: Shape, w: Shape, y: Shape, window: Window) -> Any:
         """Follows cuDNN's own ranking. Timing the candidates would let two runs differ."""
+        if _loses_to_im2col(product, x, w, window):
+            return None
         convolution = self._describe(
             "Convolution",
             "SetConvolutionNdDescriptor",

@@ -1,14 +1,13 @@
 """A parameter's whole update in one kernel."""
 
 from collections.abc import Sequence
-
-import numpy as np
+from struct import Struct
 
 from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.backends.cuda.launching import Launching
+from pycaffe_lite.backends.cuda.launching import Launching, by_value
 from pycaffe_lite.backends.update_step import UpdateStep
 
-_STRUCT = np.dtype([(name, "i4" if i < 3 else "f4") for i, name in enumerate(UpdateStep._fields)])
+_STRUCT = Struct(f"3i{len(UpdateStep._fields) - 3}f")
 
 
 class CudaUpdate(Launching):
@@ -18,5 +17,5 @@ class CudaUpdate(Launching):
         if (settings := step.for_kernel()) is None:
             return False
         first, second, *_ = *history, None
-        self.launch("update", w.size, w, grad, first, second, np.array([settings], _STRUCT))
+        self.launch("update", w.size, w, grad, first, second, by_value(_STRUCT.pack(*settings)))
         return True

@@ -25,16 +25,7 @@ def build(code, options):
     exports = "".join(f"EXPORT({name})\n" for name in re.findall(r"^KERNEL (\w+)", code, re.M))
     with TemporaryDirectory() as folder:
         library = Path(folder, "kernels.so")
-        flags = [
-            "-O1",
-            "-Wall",
-            "-Werror",
-            "-Wno-unknown-pragmas",
-            "-shared",
-            "-fPIC",
-            "-Wl,-Bsymbolic",
-            *options,
-        ]
+        flags = ["-O1", "-Wall", "-Werror", "-shared", "-fPIC", "-Wl,-Bsymbolic", *options]
         command = ["g++", *flags, "-include", SHIM, "-o", library, "-xc++", "-"]
         subprocess.run(command, input=code + exports, text=True, check=True)
         return ctypes.CDLL(str(library))

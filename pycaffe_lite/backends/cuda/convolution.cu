@@ -13,7 +13,7 @@ KERNEL im2col(Index count, const float* x, float* columns, Index images, Index c
   Index image = column, out = pop(image, window.out_size());
   x += (image * channels + channel) * window.size();
   columns += channel * window.taps() * width + column;
-  window.for_each_input(out, [&](int tap, int in) {
+  window.for_each_input(out, [&](Index tap, Index in) {
     columns[tap * width] = in < 0 ? 0 : x[in];
   });
 }
@@ -27,7 +27,7 @@ KERNEL col2im(Index count, const float* columns, float* x, Index images, Index c
   Index image = i, in = pop(image, window.size()), channel = pop(image, channels);
   columns += channel * window.taps() * width + image * window.out_size();
   float sum = 0;
-  window.for_each_output(in, [&](int tap, int out) { sum += columns[tap * width + out]; });
+  window.for_each_output(in, [&](Index tap, Index out) { sum += columns[tap * width + out]; });
   x[i] = sum;
 }
 
@@ -52,7 +52,7 @@ KERNEL depthwise(Index count, const float* x, const float* w, const float* bias,
   x += quotient(plane, copies) * window.size();
   w += filter * window.taps();
   float sum = 0;
-  window.for_each_input(out, [&](int tap, int in) { sum += in < 0 ? 0 : w[tap] * x[in]; });
+  window.for_each_input(out, [&](Index tap, Index in) { sum += in < 0 ? 0 : w[tap] * x[in]; });
   y[i] = bias ? sum + bias[filter] : sum;
 }
 
@@ -66,7 +66,7 @@ KERNEL depthwise_input_grad(Index count, const float* dy, const float* w, float*
   w += plane * copies % filters * window.taps();
   float sum = 0;
   for (Index copy = 0; copy < copies; ++copy, dy += window.out_size(), w += window.taps())
-    window.for_each_output(in, [&](int tap, int out) { sum += w[tap] * dy[out]; });
+    window.for_each_output(in, [&](Index tap, Index out) { sum += w[tap] * dy[out]; });
   dx[i] = sum;
 }
 

@@ -9,7 +9,7 @@ from pycaffe_lite.backends.arrays import Array, ArrayModule
 from pycaffe_lite.backends.cuda.channels import CudaChannels, lanes_for
 from pycaffe_lite.backends.cuda.cublas import Cublas
 from pycaffe_lite.backends.cuda.cudnn import FORWARD, INPUT_GRAD, WEIGHT_GRAD, Cudnn, Product
-from pycaffe_lite.backends.cuda.launching import geometry, has_geometry
+from pycaffe_lite.backends.cuda.launching import MAX_AXES, geometry
 from pycaffe_lite.backends.window import Window
 
 
@@ -28,7 +28,7 @@ class CudaConvolution(CudaChannels):
     def convolve(
         self, x: Array, w: Array, bias: Array | None, y: Array, window: Window, groups: int
     ) -> None:
-        if not has_geometry(window, x):
+        if len(window.kernel) > MAX_AXES:
             super().convolve(x, w, bias, y, window, groups)
         elif _is_depthwise(w, groups):
             sizes = len(w), len(w) // groups, geometry(window, x, y)
@@ -46,16 +46,11 @@ class CudaConvolution(CudaChannels):
     def convolve_input_grad(
         self, dy: Array, w: Array, dx: Array, window: Window, groups: int
     ) -> None:
-        if not has_geometry(window, dx):
+        if len(window.kernel) > MAX_AXES:
             super().convolve_input_grad(dy, w, dx, window, groups)
         elif _is_depthwise(w, groups):
             sizes = len(w), len(w) // groups, geometry(window, dx, dy)
             self.launch("depthwise_input_grad", dx.size, dy, w, dx, *sizes)
-        elif _skips_inputs(window) and dy.size:
-            read = self.xp.empty((*dx.shape[:2], *dy.shape[2:]), self.dtype)
-            self.convolve_input_grad(dy, w, read, window._replace(stride=window.kernel), groups)
-            dx.fill(0)
-            dx[:, :, *(slice(None, None, stride) for stride in window.stride)] = read
         elif not (
             self._by_images(_flat(w).T, dy, dx, window, groups)
             or self._in_cudnn(INPUT_GRAD, dx, w, dy, window)
@@ -70,7 +65,7 @@ class CudaConvolution(CudaChannels):
     def convolve_weight_grad(
         self, x: Array, dy: Array, dw: Array, window: Window, groups: int
     ) -> None:
-        if not has_geometry(window, x):
+        if len(window.kernel) > MAX_AXES:
             super().convolve_weight_grad(x, dy, dw, window, groups)
         elif _is_depthwise(dw, groups):
             lanes = lanes_for(dy.size // len(dw))
@@ -78,12 +73,6 @@ class CudaConvolution(CudaChannels):
             sizes = len(x), len(dw), len(dw) // groups, lanes, geometry(window, x, dy)
             self.launch("depthwise_weight_grad", sums.size, x, dy, sums, *sizes)
             dw += sums.sum(axis=1).reshape(dw.shape)
-        elif window.is_pointwise and groups == 1 and 0 < 2 * len(x) * dw.size <= x.size + dy.size:
-            # Each image's share is smaller than the copies that one large product would need.
-            shares = self.xp.empty((len(x), *dw.shape[:2]), self.dtype)
-            self.gemm(_planes(dy), _planes(x).swapaxes(1, 2), shares)
-            ones = self.xp.ones((1, len(x)), self.dtype)
-            self.gemm(ones, _flat(shares), dw.reshape(1, -1), add=True)
         elif not self._in_cudnn(WEIGHT_GRAD, x, dw, dy, window):
             for xs, dys in self._chunks(x, dy, window):
                 rows, columns = self._to_rows(dys), self._unfold(xs, dys, window)
@@ -91,13 +80,13 @@ class CudaConvolution(CudaChannels):
                     self.gemm(left, right.T, result, add=True)
 
     def im2col(self, x: Array, y: Array, window: Window) -> None:
-        if not has_geometry(window, x):
+        if len(window.kernel) > MAX_AXES:
             super().im2col(x, y, window)
         else:
             self._from_rows(self._unfold(x, y, window), y)
 
     def im2col_grad(self, dy: Array, dx: Array, window: Window) -> None:
-        if not has_geometry(window, dx):
+        if len(window.kernel) > MAX_AXES:
             super().im2col_grad(dy, dx, window)
         else:
             self._fold(self._to_rows(dy), dx, dy, window)
@@ -106,7 +95,7 @@ class CudaConvolution(CudaChannels):
         """Under a pointwise window, each image is already the matrix that is needed."""
         if not (window.is_pointwise and groups == 1 and y.size and y.flags.c_contiguous):
             return False
-        self.gemm(_flat(w), _planes(x), _planes(y))
+        self.gemm(_flat(w), x.reshape(*x.shape[:2], -1), y.reshape(*y.shape[:2], -1))
         return True
 
     def _in_cudnn(self, product: Product, x: Array, w: Array, y: Array, window: Window) -> bool:
@@ -158,15 +147,6 @@ class CudaConvolution(CudaChannels):
 
 def _is_depthwise(w: Array, groups: int) -> bool:
     return groups > 1 and bool(w.shape[1] == 1)
-
-
-def _skips_inputs(window: Window) -> bool:
-    """Whether only its stride keeps it from being pointwise."""
-    return not window.is_pointwise and window._replace(stride=window.kernel).is_pointwise
-
-
-def _planes(x: Array) -> Array:
-    return x.reshape(*x.shape[:2], -1)
 
 
 def _flat(w: Array) -> Array:

@@ -16,7 +16,7 @@ from pycaffe_lite.backends.arrays import Array, ArrayModule, Shape
 from pycaffe_lite.backends.reference import Backend
 from pycaffe_lite.backends.window import Window
 
-_MAX_AXES = 3
+MAX_AXES = 3
 """Of a window. With more, the reference kernels run."""
 
 _BLOCK_THREADS = 256
@@ -83,12 +83,6 @@ def quads_in(length: int) -> int:
     return -(-length // 4)
 
 
-def has_geometry(window: Window, x: Array) -> bool:
-    """Whether the kernels' Window can describe it. If not, the reference kernels run."""
-    numbers = *x.shape[2:], *window.stride, *window.pad, *window.dilation, *window.extent
-    return len(window.kernel) <= _MAX_AXES and max(numbers, default=0) < 2**28
-
-
 def geometry(window: Window, x: Array, y: Array) -> Array:
     """The kernels' Window, for sliding over x to give y."""
     return _as_struct(x.shape[2:], y.shape[2:], window)
@@ -96,11 +90,7 @@ def geometry(window: Window, x: Array, y: Array) -> Array:
 
 @lru_cache(maxsize=1024)
 def _as_struct(size: Shape, out_size: Shape, window: Window) -> Array:
-    axes = [(1, 1, 1, 1, 0, 1)] * (_MAX_AXES - len(size))
+    """CuPy passes a NumPy array of one record by value."""
+    axes = [(1, 1, 1, 1, 0, 1)] * (MAX_AXES - len(size))
     axes += zip(size, out_size, *window, strict=True)
-    return by_value(np.array(axes, np.int32).tobytes())
-
-
-def by_value(struct: bytes) -> Array:
-    """CuPy passes a NumPy array of one element by value. Named fields would slow each launch."""
-    return np.frombuffer(struct, f"V{len(struct)}")
+    return np.array([(axes,)], [("axes", np.int64, (MAX_AXES, 6))])

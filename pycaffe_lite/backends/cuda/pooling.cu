@@ -7,7 +7,7 @@ KERNEL max_pool(Index count, const float* x, float* y, int* argmax, Window windo
   Index plane = i, out = pop(plane, window.out_size()), winner = -1;
   x += plane * window.size();
   float best = -0x1.fffffep127f;
-  window.for_each_input(out, [&](int, int in) {
+  window.for_each_input(out, [&](Index, Index in) {
     if (in >= 0 && x[in] > best) best = x[in], winner = in;
   });
   y[i] = best, argmax[i] = winner;
@@ -18,7 +18,7 @@ KERNEL max_pool_grad(Index count, const float* dy, const int* argmax, float* dx,
   if (i >= count) return;
   Index plane = i, in = pop(plane, window.size()), first = plane * window.out_size();
   float sum = 0;
-  window.for_each_output(in, [&](int, int out) {
+  window.for_each_output(in, [&](Index, Index out) {
     if (argmax[first + out] == in) sum += dy[first + out];
   });
   dx[i] = sum;
@@ -40,7 +40,7 @@ KERNEL average_pool(Index count, const float* x, float* y, Window window) {
   Index plane = i, out = pop(plane, window.out_size());
   x += plane * window.size();
   float sum = 0;
-  window.for_each_input(out, [&](int, int in) { sum += in < 0 ? 0 : x[in]; });
+  window.for_each_input(out, [&](Index, Index in) { sum += in < 0 ? 0 : x[in]; });
   y[i] = sum / area(window, out);
 }
 
@@ -50,6 +50,6 @@ KERNEL average_pool_grad(Index count, const float* dy, float* dx, Window window)
   Index plane = i, in = pop(plane, window.size());
   dy += plane * window.out_size();
   float sum = 0;
-  window.for_each_output(in, [&](int, int out) { sum += dy[out] / area(window, out); });
+  window.for_each_output(in, [&](Index, Index out) { sum += dy[out] / area(window, out); });
   dx[i] = sum;
 }

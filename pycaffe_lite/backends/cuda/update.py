@@ -1,13 +1,14 @@
 """A parameter's whole update in one kernel."""
 
 from collections.abc import Sequence
-from struct import Struct
+
+import numpy as np
 
 from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.backends.cuda.launching import Launching, by_value
+from pycaffe_lite.backends.cuda.launching import Launching
 from pycaffe_lite.backends.update_step import UpdateStep
 
-_STRUCT = Struct(f"3i{len(UpdateStep._fields) - 3}f")
+_STRUCT = np.dtype([(name, "i4" if i < 3 else "f4") for i, name in enumerate(UpdateStep._fields)])
 
 
 class CudaUpdate(Launching):
@@ -17,5 +18,5 @@ class CudaUpdate(Launching):
         if (settings := step.for_kernel()) is None:
             return False
         first, second, *_ = *history, None
-        self.launch("update", w.size, w, grad, first, second, by_value(_STRUCT.pack(*settings)))
+        self.launch("update", w.size, w, grad, first, second, np.array([settings], _STRUCT))
         return True

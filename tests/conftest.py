@@ -87,3 +87,13 @@ def mnist_dir():
 @pytest.fixture(scope="session")
 def zoo():
     return folder_from("CAFFE_ZOO")
+
+
+@pytest.fixture(scope="session")
+def fork_cases():
+    return folder_from("FORK_CASES")
+
+
+@pytest.fixture(scope="session")
+def wild():
+    return folder_from("CAFFE_WILD")

@@ -19,7 +19,7 @@ def _compiled(path: Path) -> Any:
 
 
 def _merge(messages: Any, added: Any) -> None:
-    """A fork's message with the name of an earlier one adds its fields and enums to that."""
+    """A fork's message with the name of an earlier one adds to that, as does an enum in it."""
     known = {message.name: message for message in messages}
     for new in added:
         for field in new.field:
@@ -27,7 +27,10 @@ def _merge(messages: Any, added: Any) -> None:
                 field.type_name = _FORK_PACKAGE.sub("", field.type_name)
         old = known.get(new.name) or messages.add(name=new.name)
         old.field.extend(field for field in new.field if field not in old.field)
-        old.enum_type.extend(enum for enum in new.enum_type if enum not in old.enum_type)
+        enums = {enum.name: enum for enum in old.enum_type}
+        for enum in new.enum_type:
+            values = (enums.get(enum.name) or old.enum_type.add(name=enum.name)).value
+            values.extend(value for value in enum.value if value not in values)
 
 
 _HERE = Path(__file__).parent

@@ -1,9 +1,9 @@
 """Deciding which fork's layer is meant, where forks use one name differently."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 
-from pycaffe_lite.core import Blobs, Layer, Shape
+from pycaffe_lite.core import Shape
 from pycaffe_lite.core.layer import describe
 from pycaffe_lite.core.registry import BVLC, Meaning, fork_names, forks_shown, meanings_of
 from pycaffe_lite.errors import NetError, not_one_of
@@ -11,10 +11,11 @@ from pycaffe_lite.files import StrPath
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.hdf5 import read_any_weights
 
-Step = tuple[Layer, Blobs, Blobs]
-"""A layer that is set up, with its bottoms and tops."""
-DOUBTS: list[Callable[[Sequence[Step]], str]] = []
-"""The dialects' functions that say so if a net's shapes hint at their fork. An export asks them."""
+NET_EVIDENCE: list[Callable[[pb.NetParameter], Iterable[tuple[pb.LayerParameter, str, str]]]] = []
+"""The dialects' functions that find their fork in how a net's layers fit together. Each yields
+(layer, fork, reason). Only a layer's own fields and the user's choice count for more."""
+COMPLETIONS: list[Callable[[pb.NetParameter], None]] = []
+"""The dialects' functions that write out, once all is settled, what their fork leaves unsaid."""
 
 
 def settle(
@@ -43,6 +44,11 @@ def settle(
                 [name] = meanings
                 found.setdefault(name, f"layer '{layer.name}' has the type {layer.type}")
 
+    for layer, name, reason in (item for find in NET_EVIDENCE for item in find(net)):
+        if not (layer.fork or forks_shown(layer)) and fork not in meanings_of(layer.type):
+            layer.fork = name
+            found.setdefault(name, reason)
+
     @cache  # Weights are slow to read, and most nets never need them here.
     def stored() -> dict[str, list[Shape]]:
         layers = (item for path in weights for item in read_any_weights(path).items())
@@ -57,9 +63,11 @@ def settle(
         yield [meaning for meaning in fitting if meaning.is_usual and fork]
 
     others = found.keys() - {BVLC}
-    for layer in undecided:
+    for layer in (layer for layer in undecided if not layer.fork):
         if chosen := next((each[0] for each in choices(layer) if len(each) == 1), None):
             layer.fork = chosen.fork
             if chosen.fork != BVLC:
                 found.setdefault(chosen.fork, f"the weights of {describe(layer)} show it")
+    for complete in COMPLETIONS:
+        complete(net)
     return found

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from pycaffe_lite.core import Layer, Role
 from pycaffe_lite.core.layer import fillers
 from pycaffe_lite.core.registry import meanings_of
-from pycaffe_lite.dialects.settling import DOUBTS
 from pycaffe_lite.errors import ExportError
 from pycaffe_lite.export.registry import LOWERINGS, kind_of
 from pycaffe_lite.graph import Op
@@ -68,6 +67,3 @@ def refuse_unusable(net: Net, outputs: list[str]) -> None:
         raise ExportError("an input is changed in place and is also an output; rename that top")
     if layer := not_finite(net.core_layers):
         raise ExportError(f"{layer} has weights that are not finite")
-    steps = [(node.layer, node.bottom, node.top) for node in net.nodes]
-    if doubts := [doubt for find in DOUBTS if (doubt := find(steps))]:
-        raise ExportError("; ".join(doubts))

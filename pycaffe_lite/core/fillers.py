@@ -98,4 +98,5 @@ _FILLERS: dict[str, Callable[[Array, pb.FillerParameter], None]] = {
     "xavier": _xavier,
     "msra": _msra,
     "bilinear": _bilinear,
+    "bilinear_upsampling": _bilinear,  # Its name before it was merged into Caffe.
 }

@@ -8,6 +8,7 @@ from pycaffe_lite.core.layer import Layer, describe
 from pycaffe_lite.errors import NetError, not_one_of, suggestion
 from pycaffe_lite.plugins import load_installed_plugins
 from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.schema.text import why_absent
 
 BVLC = "bvlc"
 LayerClass = TypeVar("LayerClass", bound=type[Layer])
@@ -26,6 +27,8 @@ class Meaning(NamedTuple):
     """True if the fork only adds fields: without them, even its own files mean the usual layer."""
     is_usual: bool = False
     """True if this meaning holds when nothing shows another, as BVLC's always does."""
+    variant_of: str = ""
+    """The fork whose fields it has too, so that its evidence does not rule this meaning out."""
 
     def fits(self, spec: pb.LayerParameter) -> bool:
         """Whether --fork, the weights or the other layers may choose this meaning for a layer."""
@@ -73,12 +76,13 @@ def forks_shown(spec: pb.LayerParameter) -> dict[str, str]:
 def meaning_of(spec: pb.LayerParameter) -> Meaning:
     """Goes by the layer's own fields. `dialects.settle` has put other evidence in its `fork`."""
     if not (meanings := meanings_of(spec.type)):
-        hint = suggestion(spec.type, _MEANINGS)
+        hint = why_absent(spec.type) or suggestion(spec.type, _MEANINGS)
         raise NetError(f"layer '{spec.name}' has the unknown type '{spec.type}'{hint}")
     shown = forks_shown(spec)
     if spec.fork:
         if spec.fork not in meanings:
             raise NetError(f"{describe(spec)}: {not_one_of('fork', spec.fork, meanings)}")
+        shown.pop(meanings[spec.fork].variant_of, None)
         shown.setdefault(spec.fork, "as asked for")
     if len(shown) > 1:
         sides = " and ".join(f"{fork}'s ({why})" for fork, why in shown.items())

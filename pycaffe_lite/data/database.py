@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from weakref import WeakValueDictionary
 
+import numpy as np
+
 from pycaffe_lite.data.cursor import Bookmark
 from pycaffe_lite.data.leveldb_database import LevelDb
 from pycaffe_lite.data.lmdb_database import AlreadyOpenError, Lmdb
@@ -49,8 +51,11 @@ class DatabaseReader:
 
     def __iter__(self) -> Iterator[Record]:
         """Each record once, wherever the cursor is."""
-        start = b""
-        while len(records := self._database.read(start, _RECORDS_PER_SCAN)) == _RECORDS_PER_SCAN:
+        return self._scan(wanted=range(_RECORDS_PER_SCAN))
+
+    def _scan(self, wanted: range) -> Iterator[Record]:
+        start, most = b"", _RECORDS_PER_SCAN
+        while len(records := self._database.read(start, most, wanted)) == most:
             start, _ = records.pop()
             yield from records
         yield from records
@@ -60,6 +65,37 @@ class DatabaseReader:
 
     def restore(self, progress: pb.LayerProgress) -> None:
         self._next_key = progress.next_key
+
+
+class ShuffledReader(DatabaseReader):
+    """Goes through the records in a new order each time round. It holds all the keys."""
+
+    def __init__(self, path: StrPath, backend: str, seed: int) -> None:
+        super().__init__(path, backend)
+        self._keys = [key for key, _ in self._scan(wanted=range(0))]
+        self._seed, self._position = seed, 0
+        self._ordered_for: tuple[int, int] | None = None
+
+    def read(self, count: int, first: int = 0, step: int = 1) -> list[Record]:
+        start, self._position = self._position, self._position + count * step
+        return list(map(self._record_at, range(start + first, self._position, step)))
+
+    def bookmark(self) -> Bookmark:
+        return {"position": self._position, "shuffle_seed": self._seed}
+
+    def restore(self, progress: pb.LayerProgress) -> None:
+        if progress.HasField("shuffle_seed"):
+            self._position, self._seed = progress.position, progress.shuffle_seed
+
+    def _record_at(self, position: int) -> Record:
+        rounds, place = divmod(position, len(self._keys))
+        if self._ordered_for != (self._seed, rounds):
+            self._order = np.random.RandomState([self._seed, rounds]).permutation(len(self._keys))
+            self._ordered_for = self._seed, rounds
+        key = self._keys[self._order[place]]
+        if not (found := self._database.read(key, 1)) or found[0][0] != key:
+            raise FileError(f"the database {self.path} has lost its record {key!r}")
+        return found[0]
 
 
 @contextmanager

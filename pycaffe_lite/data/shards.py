@@ -4,12 +4,13 @@ Each read passes over all the ranks' items. So a bookmark is the same on every r
 any number of them.
 """
 
+from functools import partial
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from pycaffe_lite.core.ranks import Ranks
 from pycaffe_lite.data.cursor import Bookmark, Cursor
-from pycaffe_lite.data.database import DatabaseReader, Record
+from pycaffe_lite.data.database import DatabaseReader, Record, ShuffledReader
 from pycaffe_lite.errors import FileError
 from pycaffe_lite.schema import messages as pb
 
@@ -35,9 +36,11 @@ class ListShard(Generic[Item]):
 class DatabaseShard:
     """Only one process can open a LevelDB, so rank 0 reads that and deals its records out."""
 
-    def __init__(self, path: Path, backend: str, ranks: Ranks) -> None:
+    def __init__(self, path: Path, backend: str, ranks: Ranks, seed: int | None = None) -> None:
+        """With a seed, which must be the same on all ranks, the records are shuffled."""
         self._ranks, self._is_dealt = ranks, backend == "LEVELDB"
-        self._reader = None if self._is_dealt and ranks.rank else DatabaseReader(path, backend)
+        opened = DatabaseReader if seed is None else partial(ShuffledReader, seed=seed)
+        self._reader = None if self._is_dealt and ranks.rank else opened(path, backend)
         self.first = ranks.broadcast(self._reader.first if self._reader else (b"", b""))
 
     def read(self, count: int) -> list[Record]:

@@ -27,7 +27,9 @@ class Transform:
         if p.force_color and p.force_gray:
             raise NetError("give either force_color or force_gray, not both")
         self.scale, self.crop, self.mirror = p.scale, p.crop_size, p.mirror
-        self.random_crop = self.crop > 0 and phase == pb.TRAIN
+        self.crop_shape = _crop_shape(p)
+        """The height and width of a crop, if there is one."""
+        self.random_crop = bool(self.crop_shape) and phase == pb.TRAIN
         self.color: bool | None = p.force_color if p.force_color or p.force_gray else None
         self.mean_values = np.array(p.mean_value, np.float32).reshape(-1, 1, 1)
         self.mean_file = p.mean_file if p.HasField("mean_file") else None
@@ -44,13 +46,15 @@ class Transform:
 
     def output_shape(self, shape: Shape) -> Shape:
         channels, height, width = shape
-        if self.crop > min(height, width):
-            raise NetError(f"crop_size {self.crop} does not fit a {height} x {width} image")
+        rows, columns = self.crop_shape or (height, width)
+        if rows > height or columns > width:
+            crop = f"crop_size {rows}" if rows == columns else f"a crop of {rows} x {columns}"
+            raise NetError(f"{crop} does not fit a {height} x {width} image")
         if self.mean_image is not None and self.mean_image.shape != shape:
             raise NetError(f"the mean has shape {self.mean_image.shape}, but an image has {shape}")
         if len(self.mean_values) not in (0, 1, channels):
             raise NetError(f"there are {len(self.mean_values)} mean values for {channels} channels")
-        return channels, self.crop or height, self.crop or width
+        return channels, rows, columns
 
     def apply(self, samples: Sequence[Sample], batch: Array) -> None:
         for image, _, origin in samples:  # First, so that a batch that fails draws no number.
@@ -94,3 +98,13 @@ class Transform:
         target[...] = source[window]
         if self.mean_image is not None:
             target -= self.mean_image[window]
+
+
+def _crop_shape(p: pb.TransformationParameter) -> Shape:
+    """Sides that are given apart count for more than `crop_size`."""
+    for height, width in ("crop_height", "crop_width"), ("crop_h", "crop_w"):
+        if all(sides := (getattr(p, height), getattr(p, width))):
+            return sides
+        if any(sides):
+            raise NetError(f"give both {height} and {width}, or neither")
+    return (p.crop_size,) * 2 if p.crop_size else ()

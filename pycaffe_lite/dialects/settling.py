@@ -29,6 +29,7 @@ def settle(
         raise NetError(not_one_of("fork", fork, fork_names()))
     found = {fork: "it was asked for"} if fork else {}
     undecided = []
+    unnamed = {id(layer): layer for layer in net.layer if not layer.fork}
     for layer in net.layer:
         meanings, shown = meanings_of(layer.type), forks_shown(layer)
         if layer.fork:
@@ -45,7 +46,9 @@ def settle(
                 found.setdefault(name, f"layer '{layer.name}' has the type {layer.type}")
 
     for layer, name, reason in (item for find in NET_EVIDENCE for item in find(net)):
-        if not (layer.fork or forks_shown(layer)) and fork not in meanings_of(layer.type):
+        meanings = meanings_of(layer.type)
+        is_open = {layer.fork, *forks_shown(layer)} <= {"", meanings[name].variant_of}
+        if is_open and id(layer) in unnamed and fork not in meanings:
             layer.fork = name
             found.setdefault(name, reason)
 
@@ -56,9 +59,10 @@ def settle(
 
     def choices(layer: pb.LayerParameter) -> Iterator[list[Meaning]]:
         """The meanings that each kind of evidence points to, the strongest first."""
-        fitting = [meaning for meaning in meanings_of(layer.type).values() if meaning.fits(layer)]
+        meanings = meanings_of(layer.type).values()
+        fitting = [meaning for meaning in meanings if meaning.fits(layer)]
         yield [meaning for meaning in fitting if meaning.fork == fork]
-        yield [m for m in fitting if m.stores and m.stores(stored().get(layer.name, []))]
+        yield [m for m in meanings if m.stores and m.stores(stored().get(layer.name, []))]
         yield [meaning for meaning in fitting if meaning.fork in others]
         yield [meaning for meaning in fitting if meaning.is_usual and fork]
 

@@ -14,6 +14,7 @@ from pycaffe_lite.export.axes import AxisPlan, plan_axes, reshaped
 from pycaffe_lite.export.onnx_graph import Dims, OnnxGraph
 from pycaffe_lite.export.options import Options, asks_for_fixed_sides
 from pycaffe_lite.export.preprocessing import Preprocessing, plan_preprocessing, training_transforms
+from pycaffe_lite.export.stored_definition import read_stored_definition
 from pycaffe_lite.export.stripping import Stripped, read_definition, strip
 from pycaffe_lite.export.translation import translate
 from pycaffe_lite.files import StrPath, refuse_overwriting, write_bytes
@@ -56,7 +57,7 @@ def export_onnx(net: Net, path: StrPath, **options: Unpack[Options]) -> ExportRe
 
 @_on_reference_kernels
 def export_files(
-    model: StrPath,
+    model: StrPath | None,
     weights: StrPath | Sequence[StrPath],
     path: StrPath,
     *,
@@ -65,11 +66,18 @@ def export_files(
     fork: str | None = None,
     **options: Unpack[Options],
 ) -> ExportReport:
-    """As `export_onnx`, but only the layers that the outputs need have to be able to run."""
+    """As `export_onnx`, but only the layers that the outputs need have to be able to run.
+
+    If `model` is None, the first weights file gives the definition.
+    """
     files = [weights] if isinstance(weights, str | os.PathLike) else list(weights)
-    refuse_overwriting(path, [model, *files])
-    settle(spec := read_definition(model, level, stages), fork, files)
-    stripped = strip(spec, Path(model), {}, options)
+    refuse_overwriting(path, [source := model or files[0], *files])
+    if model:
+        spec = read_definition(model, level, stages)
+    else:
+        spec = read_stored_definition(source, options.get("shapes") or ())
+    settle(spec, fork, files)
+    stripped = strip(spec, Path(source), {}, options, is_from_binary=not model)
     stripped.net.copy_from(*files, complete=True)
     return _export(stripped, path, options)
 

@@ -11,6 +11,7 @@ from pycaffe_lite.graph import Op
 from pycaffe_lite.layer_types.python import find_class
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.weights import not_finite
+from pycaffe_lite.schema.text import ABSENT_TYPES
 
 
 def unsupported(ops: Iterable[Op]) -> str:
@@ -24,8 +25,8 @@ def unsupported(ops: Iterable[Op]) -> str:
                 reasons.append(f"cannot import {kind_of(op.layer)}: {error}")
         if kind_of(op.layer) not in LOWERINGS or op.why_unknown:
             names.append(str(op.layer))
-        if op.why_unknown and meanings_of(op.spec.type):
-            reasons.append(op.why_unknown)  # It says how to choose among the forks.
+        if op.why_unknown and (meanings_of(op.spec.type) or op.spec.type in ABSENT_TYPES):
+            reasons.append(op.why_unknown)  # It says what to do.
     verdict = f"there is no ONNX form for {', '.join(names)}"
     return "; ".join([*dict.fromkeys(reasons), verdict]) if names else ""
 

@@ -13,6 +13,7 @@ from pycaffe_lite.dialects import settle
 from pycaffe_lite.errors import CaffeError, ExportError, FileError, suggestion
 from pycaffe_lite.export.options import Options
 from pycaffe_lite.export.refusals import unsupported
+from pycaffe_lite.export.stored_definition import refuse_uncertain
 from pycaffe_lite.files import StrPath
 from pycaffe_lite.graph import Graph, Op, inference
 from pycaffe_lite.graph.phases import in_phase
@@ -51,7 +52,12 @@ def _unsupported_despite_unknown_fields(path: StrPath) -> str:
 
 
 def strip(
-    spec: pb.NetParameter, defined_in: Path | None, known: Mapping[str, Shape], options: Options
+    spec: pb.NetParameter,
+    defined_in: Path | None,
+    known: Mapping[str, Shape],
+    options: Options,
+    *,
+    is_from_binary: bool = False,
 ) -> Stripped:
     """The net's weights are still blank. Sources are opened only for shapes that are not known."""
     if unknown := options.keys() - Options.__optional_keys__:
@@ -63,6 +69,8 @@ def strip(
     if chosen := options.get("outputs"):
         outputs = _checked_outputs([chosen] if isinstance(chosen, str) else chosen, graph)
     graph = inference.needed_for(graph, outputs)
+    if is_from_binary:
+        refuse_uncertain(graph.ops, str(defined_in), with_sources=bool(options.get("preprocess")))
     if message := unsupported(graph.ops):
         raise ExportError(message)
 

@@ -52,11 +52,11 @@ class Reader(Source):
         raise NotImplementedError
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        start = self.cursor.bookmark()
+        undo = Reader.mark(self)
         try:
             self.read_batch(top)
         except BaseException:  # A batch that was not delivered is the next to be read.
-            self.cursor.restore(pb.LayerProgress(**start))
+            undo()
             raise
 
     def read_batch(self, top: Blobs) -> None:
@@ -170,7 +170,7 @@ class ImageReader(Reader):
         with suppress(FileError):
             transform.load_mean(self.defined_in)
         mean = () if transform.mean_image is None else transform.mean_image.shape
-        size = (transform.crop,) * 2 if transform.crop else self.size or mean[1:]
+        size = transform.crop_shape or self.size or mean[1:]
         if len(size) != 2 or not all(size):
             return ()
         return self.likely_channels(mean, notes), *size
@@ -204,7 +204,7 @@ class ImageReader(Reader):
 
 @register("Data")
 class Data(ImageReader):
-    """Records of an LMDB or LevelDB database, in key order, wrapping at its end."""
+    """Records of an LMDB or LevelDB database, in key order or shuffled, wrapping at its end."""
 
     settings_field, num_tops = "data_param", ONE_OR_TWO
 
@@ -217,7 +217,8 @@ class Data(ImageReader):
 
     def open_images(self, source: Path) -> Shape:
         self.source = source
-        reader = DatabaseShard(source, pb.enum_name(self.settings, "backend"), feeding())
+        seed = feeding().broadcast(STREAM.word()) if self.settings.shuffle else None
+        reader = DatabaseShard(source, pb.enum_name(self.settings, "backend"), feeding(), seed)
         self.decode = partial(decode_record, database=source, color=self.transform.color)
         shape = self.shape_of(self.decode(reader.first))
         # Raw records cost less to copy than to hand from one thread to another.

@@ -23,7 +23,7 @@ class ScaledBatchNorm(Layer):
 
     def normalize_with(self, bottom: Blobs, *, batch_statistics: bool, eps: float) -> None:
         """Without batch statistics it uses the averages or, lacking those, only scale and shift."""
-        spec = pb.LayerParameter()
+        spec, self.eps = pb.LayerParameter(), eps
         p = spec.batch_norm_param
         # A fraction of 0 forgets earlier batches, so the blobs hold just the statistics in use.
         p.use_global_stats, p.eps, p.moving_average_fraction = not batch_statistics, eps, 0
@@ -62,16 +62,26 @@ class ScaledBatchNorm(Layer):
         self.plain.reshape(bottom, [self._normalized])
         top[0].reshape(*bottom[0].shape)
 
+    def as_variance(self, stored: Array) -> Array:
+        """From what the second moving average holds."""
+        return stored
+
+    def as_stored(self, variance: Array) -> Array:
+        return variance
+
     def load_averages(self) -> None:
-        for average, used in zip(self.averages, self.plain.blobs, strict=False):
-            used.values.write()[...] = average.values.read(-1)
+        if self.averages:
+            mean, spread = (average.values.read(-1) for average in self.averages)
+            self.plain.mean_sum.values.write()[...] = mean
+            self.plain.variance_sum.values.write()[...] = self.as_variance(spread)
 
     def _update_averages(self) -> None:
         has_seen_data = self.averages[1].values.read().any()
         kept = self.momentum * has_seen_data
-        for average, used in zip(self.averages, self.plain.blobs, strict=False):
+        mean, variance = (blob.values.read() for blob in self.plain.blobs[:2])
+        for average, latest in zip(self.averages, (mean, self.as_stored(variance)), strict=True):
             values = average.values.update(-1)
-            values[...] = kept * values + (1 - kept) * used.values.read()
+            values[...] = kept * values + (1 - kept) * latest
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         self.load_averages()

@@ -53,14 +53,20 @@ def _checksums(layer: Layer) -> list[int]:
 
 
 def load_weights(
-    layers: Sequence[Layer], paths: Sequence[StrPath], *, complete: bool = False
+    layers: Sequence[Layer],
+    paths: Sequence[StrPath],
+    *,
+    complete: bool = False,
+    skip_misfits: bool = False,
 ) -> LoadReport:
     """Changes nothing unless all that matches fits. With `complete`, every layer must match.
 
     Where several files have a layer, the last one's weights stand.
     """
     targets = {layer.name: layer for layer in layers if layer.blobs}
-    stored = [item for path in paths for item in _fitting_weights(targets, path).items()]
+    stored = [
+        item for path in paths for item in _fitting_weights(targets, path, skip_misfits).items()
+    ]
     sources = dict(stored)
     copied = [name for name in targets if name in sources]
     pairs = [
@@ -85,21 +91,29 @@ def load_weights(
     return LoadReport(copied, unloaded, [name for name in sources if name not in targets])
 
 
-def _fitting_weights(targets: dict[str, Layer], path: StrPath) -> binary.StoredWeights:
+def _fitting_weights(
+    targets: dict[str, Layer], path: StrPath, skip_misfits: bool
+) -> binary.StoredWeights:
     stored = hdf5.read_any_weights(path)
     if not stored:
         raise WeightsError(f"{path} holds no layers: it is empty, or not a caffemodel")
     users = Counter(blob.values.storage for layer in targets.values() for blob in layer.blobs)
+    arranged = dict(stored)
     for name, layer in targets.items():
-        if not (arrays := stored.get(name)):
+        if not stored.get(name):
             continue
+        arrays = layer.own_arrays(stored) if hasattr(layer, "own_arrays") else stored[name]
+        arranged[name] = arrays
+        if skip_misfits:
+            sizes = dict(enumerate(blob.count for blob in layer.blobs))
+            arranged[name] = {i: x for i, x in arrays.items() if x.values.size == sizes.get(i)}
         # A shared blob may be stored under another of its layers.
-        if not arrays.keys() <= set(range(len(layer.blobs))) or not all(
+        elif not arrays.keys() <= set(range(len(layer.blobs))) or not all(
             arrays[i].fits(blob.shape) if i in arrays else users[blob.values.storage] > 1
             for i, blob in enumerate(layer.blobs)
         ):
             raise _mismatch(layer, [array.values.shape for array in arrays.values()], str(path))
-    return {name: arrays for name, arrays in stored.items() if arrays}
+    return {name: arrays for name, arrays in arranged.items() if arrays}
 
 
 def share_weights(layers: Sequence[Layer], owners: Sequence[Layer]) -> None:

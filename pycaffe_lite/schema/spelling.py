@@ -1,9 +1,12 @@
 """Caffe's C++ parser accepts spellings that Python's protobuf does not. This rewrites them."""
 
 import re
+from collections.abc import Callable
 
 from pycaffe_lite.files import as_text
 
+RESPELLINGS: list[Callable[[str], str]] = []
+"""The dialects' functions, for text that no schema could take. It has no comments by then."""
 TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'?|"(?:[^"\\]|\\.)*"?|[\w.+-]+|\S""")
 _STRING = r"""(?:"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')"""
 _UNCLOSED = r"""["'].*"""
@@ -28,7 +31,10 @@ def respelled(text: str) -> str:
     # Caffe ends lines at LF alone, so it would take an old Mac's file for one long comment.
     if text.count("\r") - text.count("\r\n") > text.count("\n"):
         text = re.sub(r"\r\n?", "\n", text)
-    return _VALUES.sub(_value, _COMMENTS.sub(r"\1", text))
+    text = _VALUES.sub(_value, _COMMENTS.sub(r"\1", text))
+    for respell in RESPELLINGS:
+        text = respell(text)
+    return text
 
 
 def quoted(text: str) -> str:

@@ -15,6 +15,8 @@ from pycaffe_lite.schema.upgrade import upgrade_net, upgrade_solver
 
 MAX_PROTOTXT_BYTES = 64 * 2**20
 _MAX_QUOTED_CHARACTERS = 200
+ABSENT_TYPES: dict[str, str] = {}
+"""Layer types that we lack, each with the repository that has it."""
 
 
 def read_net(path: StrPath) -> pb.NetParameter:
@@ -42,14 +44,33 @@ def read_prototxt(path: StrPath) -> str:
 
 
 def parse_file(path: StrPath, message: Any) -> Any:
+    text = read_prototxt(path)
     try:
-        text_format.Parse(read_prototxt(path), message)
+        text_format.Parse(text, message)
     except text_format.ParseError as error:
         place = f"{path}:{error.GetLine()}" if error.GetLine() else str(path)
-        raise FileError(f"{place}: {explain(error)}") from None
+        raise FileError(f"{place}: {explain(error)}{_absent_type_in(text)}") from None
     if missing := message.FindInitializationErrors():
         raise FileError(f"{path}: missing {', '.join(missing)}")
     return message
+
+
+def why_absent(type_name: str) -> str:
+    """The end of a message about an unknown type, if it is a known fork's."""
+    if type_name not in ABSENT_TYPES:
+        return ""
+    return (
+        f"; it comes from {ABSENT_TYPES[type_name]}, and is not built in. To add it, write a "
+        f'plug-in with @caffe.register_layer("{type_name}") and give --plugin (docs/plugins.md)'
+    )
+
+
+def _absent_type_in(text: str) -> str:
+    """Parsing stops at a fork's block of settings, but the cause is the layer that has it."""
+    for name in re.findall(r'\btype\s*:\s*"(\w+)"', text):
+        if name in ABSENT_TYPES and name not in PLUGIN_BLOCKS:
+            return f". The file has the unknown type '{name}'{why_absent(name)}"
+    return ""
 
 
 def explain(error: text_format.ParseError) -> str:
@@ -63,7 +84,7 @@ def explain(error: text_format.ParseError) -> str:
     if unknown := re.search(r'Enum type "([\w.]+)" has no value named (\w+)', reason):
         choices = pb.POOL.FindEnumTypeByName(unknown[1]).values_by_name
         hint = suggestion(unknown[2], choices) or f"; the choices are {', '.join(choices)}"
-        return f"unknown value {unknown[2]}{hint}"
+        return f"unknown value {unknown[2]}{why_absent(unknown[2]) or hint}"
     if len(reason) > _MAX_QUOTED_CHARACTERS:  # Protobuf quotes the whole line.
         half = _MAX_QUOTED_CHARACTERS // 2
         reason = f"{reason[:half]} ... {reason[-half:]}"

@@ -11,6 +11,7 @@ from pycaffe_lite.solver.update import is_proximal
 
 _NET_FIELDS = {"net", "net_param", "train_net", "train_net_param", "test_net", "test_net_param"}
 START_FIELDS = _NET_FIELDS | {"weights", "random_seed", "solver_mode", "device_id"}
+START_FIELDS |= {"rank_device_id", "ignore_shape_mismatch"}
 _FIXED = START_FIELDS | {"train_state", "test_state", "type", "solver_type"}
 """These are read only while a solver is built, so a later edit could have no effect."""
 

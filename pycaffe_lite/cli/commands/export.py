@@ -8,8 +8,11 @@ from pycaffe_lite.logs import printable
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    options.add_model_arguments(parser, weights=True)
     add = parser.add_argument
+    add("--model", metavar="FILE", help="the net's prototxt (default: what the weights hold)")
+    help = "its .caffemodel files, comma-separated"
+    add("--weights", required=True, type=options.file_list, metavar="FILES", help=help)
+    options.add_state_arguments(parser)
     add("--output", required=True, metavar="FILE", help="the .onnx file to write")
     add("--outputs", type=options.comma_list, metavar="BLOBS", help="the outputs, comma-separated")
     options.add_shape_argument(parser)

@@ -3,6 +3,7 @@
 from pycaffe_lite.core import Blobs, fields_given, register
 from pycaffe_lite.layer_types.scaled_batch_norm import ScaledBatchNorm
 from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.schema.binary import StoredArray, StoredWeights
 
 
 def _evidence(spec: pb.LayerParameter) -> str:
@@ -24,3 +25,10 @@ class BN(ScaledBatchNorm):
         self.freeze(range(0 if p.frozen else 2, 4))
         learns = self.phase == pb.TRAIN and not p.frozen
         self.normalize_with(bottom, batch_statistics=learns, eps=p.eps)
+
+    def own_arrays(self, stored: StoredWeights) -> dict[int, StoredArray]:
+        """The fork that this one grew from stores them as (1, C)."""
+        return {
+            i: StoredArray(x.values[..., None, None]) if x.values.ndim == 2 else x
+            for i, x in stored[self.name].items()
+        }

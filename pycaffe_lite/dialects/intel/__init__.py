@@ -1,0 +1,1 @@
+"""Intel's Caffe: intel/caffe."""

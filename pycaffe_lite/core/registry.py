@@ -89,7 +89,8 @@ def meaning_of(spec: pb.LayerParameter) -> Meaning:
         raise NetError(f"{describe(spec)}: it cannot be both {sides}")
     if chosen := [*shown, *(x for x, m in meanings.items() if m.is_usual or len(meanings) == 1)]:
         return meanings[chosen[0]]
-    choices = [fork for fork, meaning in meanings.items() if meaning.fits(spec)] or meanings
+    ranked = sorted(meanings, key=lambda fork: bool(meanings[fork].variant_of))
+    choices = [fork for fork in ranked if meanings[fork].fits(spec)] or ranked
     raise NetError(
         f"{describe(spec)}: forks differ on this type, and the file does not show which is meant; "
         f"give {' or '.join(f'--fork {fork}' for fork in choices)} (in Python, fork=)"

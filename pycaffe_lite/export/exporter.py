@@ -14,7 +14,7 @@ from pycaffe_lite.export.axes import AxisPlan, plan_axes, reshaped
 from pycaffe_lite.export.onnx_graph import Dims, OnnxGraph
 from pycaffe_lite.export.options import Options, asks_for_fixed_sides
 from pycaffe_lite.export.preprocessing import Preprocessing, plan_preprocessing, training_transforms
-from pycaffe_lite.export.stored_definition import read_stored_definition
+from pycaffe_lite.export.stored_definition import read_stored_definition, refuse_unclaimed
 from pycaffe_lite.export.stripping import Stripped, read_definition, strip
 from pycaffe_lite.export.translation import translate
 from pycaffe_lite.files import StrPath, refuse_overwriting, write_bytes
@@ -78,7 +78,9 @@ def export_files(
         spec = read_stored_definition(source, options.get("shapes") or ())
     settle(spec, fork, files)
     stripped = strip(spec, Path(source), {}, options, is_from_binary=not model)
-    stripped.net.copy_from(*files, complete=True)
+    report = stripped.net.copy_from(*files, complete=True)
+    if not model:
+        refuse_unclaimed(report.ignored, stripped.net.graph.ops, source)
     return _export(stripped, path, options)
 
 

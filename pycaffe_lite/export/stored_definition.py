@@ -4,7 +4,7 @@ A binary file names fields by number, and forks reuse numbers. So a setting coun
 fork can have meant another.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
 from google.protobuf.message import Message
@@ -55,6 +55,12 @@ def refuse_uncertain(ops: Iterable[Op], path: StrPath, *, with_sources: bool) ->
                     f"{path}: {op.layer} has {what}, which cannot be read for certain, "
                     f"since a fork wrote it; {_ADVICE}"
                 )
+
+
+def refuse_unclaimed(ignored: Container[str], ops: Iterable[Op], path: StrPath) -> None:
+    """Old files give a layer's type as a number too."""
+    for name in (op.layer.name for op in ops if op.layer.name in ignored):
+        raise ExportError(f"{path} has blobs for '{name}', whose type takes none; {_ADVICE}")
 
 
 def _unknown_fields(message: Any) -> Iterator[str]:

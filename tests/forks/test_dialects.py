@@ -57,13 +57,13 @@ def test_evidence(text, fork, expected, reason):
 @pytest.mark.parametrize(
     ("text", "fork", "message"),
     [
-        (BARE, None, r"give --fork pspnet or --fork segnet \("),
+        (BARE, None, r"give --fork pspnet or --fork segnet or --fork dgd \("),
         (BARE, "bvlc", "give --fork pspnet or --fork segnet"),
         (BARE + SEGNET + PSPNET, None, "give --fork pspnet or --fork segnet"),
         (layer("Upsample", "x", "y") + SEGNET, None, r"give --fork yolo \("),
         (layer("BN", "x", "y", "bn_param { frozen: true }"), "segnet", r"pspnet's \(frozen\) and"),
         (layer("BN", "x", "y", "bn_param { scale_filler { } eps: 1 }"), None, "cannot be both"),
-        (layer("BN", "x", "y", 'fork: "ssd"'), None, "must be one of pspnet, segnet"),
+        (layer("BN", "x", "y", 'fork: "ssd"'), None, "must be one of pspnet, dgd, segnet"),
         ("", "segnt", "did you mean 'segnet'"),
     ],
 )
@@ -152,7 +152,7 @@ def test_the_flag_serves_every_command(capsys):
 
 def test_a_named_fork_settles_a_crop():
     text = X + conv("x", "a", 2, "kernel_size: 3 pad: 3") + layer("Crop", "a x", "y")
-    make_net(text).save("weights")
+    make_net(text, fork="hed").save("weights")
     with pytest.raises(caffe.CaffeError, match="--fork bvlc"):
         export_files("net.prototxt", "weights", "net.onnx")
     export_files("net.prototxt", "weights", "net.onnx", fork="bvlc")

@@ -100,10 +100,6 @@ def check_export(net, case, theirs):
         for y in op.tops
     }
     names = [name for name in sorted(computed) if f"blob {name}" in theirs]
-    if "hed" in Path(case["net"]).parts:
-        with pytest.raises(caffe.CaffeError, match="Crop starts at 0, but that of HED"):
-            caffe.export_onnx(net, "net.onnx")
-        return
     report = caffe.export_onnx(net, "net.onnx", outputs=names)
     zoo_probes._feed(net, np.random.default_rng(0), case.get("one_image"))
     net.run_forward(0, 0)  # MemoryData delivers its batch.
@@ -122,7 +118,7 @@ def test_outputs_and_exports(zoo, real_caffe):
 
     def check(case, theirs):
         def keep(*arguments):
-            nets.append(caffe.Net(*arguments))
+            nets.append(caffe.Net(*arguments, fork="bvlc"))
             return nets[0]
 
         nets, gains = [], {"gains": theirs.pop("gains")} if "gains" in theirs else {}

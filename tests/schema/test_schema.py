@@ -39,6 +39,8 @@ def test_every_field_of_real_caffe_is_there_unchanged(real_caffe):
         for field in ours.field:
             field.ClearField("json_name")
         assert all(field in ours.field for field in message.field), message.name
+        for enum in ours.enum_type:  # Forks' values follow Caffe's.
+            del enum.value[sum(value.number < 9000 for value in enum.value) :]
         assert all(enum in ours.enum_type for enum in message.enum_type), message.name
 
 

@@ -24,6 +24,7 @@ class _Grid(NamedTuple):
     start: Fraction = Fraction(0)
     is_overpadded: bool = False
     """Whether a window on the way saw only padding, which is of use only to crop into."""
+    is_upsampled: bool = False
 
 
 def _after(grid: _Grid, layer: pb.LayerParameter, axis: int) -> _Grid:
@@ -39,9 +40,11 @@ def _after(grid: _Grid, layer: pb.LayerParameter, axis: int) -> _Grid:
     center = Fraction(dilation * (kernel - 1), 2) - pad
     if layer.type == "Deconvolution":
         step = grid.step / stride
-        return grid._replace(step=step, start=grid.start - center * step)
+        return grid._replace(step=step, start=grid.start - center * step, is_upsampled=True)
     is_overpadded = grid.is_overpadded or pad > dilation * (kernel - 1)
-    return _Grid(grid.step * stride, grid.start + center * grid.step, is_overpadded)
+    return _Grid(
+        grid.step * stride, grid.start + center * grid.step, is_overpadded, grid.is_upsampled
+    )
 
 
 def _given_offset(layer: pb.LayerParameter, axis: int) -> int:
@@ -53,7 +56,7 @@ def _is_bare(layer: pb.LayerParameter) -> bool:
 
 
 def _bare_crops(net: pb.NetParameter) -> Iterator[tuple[pb.LayerParameter, list[int] | None, bool]]:
-    """Each with its aligning offset, or None if there is none, and if its input is overpadded."""
+    """Each with its aligning offset, or None if there is none, and if its input is as in an FCN."""
     grids: dict[str, list[_Grid]] = {}
     for layer in net.layer if any(map(_is_bare, net.layer)) else ():
         first, *others = [grids.get(name, [_Grid()] * 2) for name in layer.bottom or [""]]
@@ -61,15 +64,16 @@ def _bare_crops(net: pb.NetParameter) -> Iterator[tuple[pb.LayerParameter, list[
             offsets = [(b.start - a.start) / a.step for a, b in zip(first, others[0], strict=True)]
             aligns = all(a.step == b.step for a, b in zip(first, others[0], strict=True))
             aligns &= all(offset.denominator == 1 and offset >= 0 for offset in offsets)
-            yield layer, list(map(int, offsets)) if aligns else None, first[1].is_overpadded
+            is_fcn = first[1].is_overpadded and first[1].is_upsampled
+            yield layer, list(map(int, offsets)) if aligns else None, is_fcn
         moved = [_after(grid, layer, axis) for axis, grid in enumerate(first)]
         grids.update(dict.fromkeys(layer.top, moved))
 
 
 def overpadded_crops(net: pb.NetParameter) -> Iterator[tuple[pb.LayerParameter, str, str]]:
-    for layer, offsets, is_overpadded in _bare_crops(net):
-        if is_overpadded and offsets and any(offsets):
-            yield layer, "hed", f"{describe(layer)} would otherwise start in padding"
+    for layer, offsets, is_fcn in _bare_crops(net):
+        if is_fcn and offsets and any(offsets):
+            yield layer, "hed", f"{describe(layer)} would otherwise keep upsampled padding"
 
 
 def write_offsets(net: pb.NetParameter) -> None:

@@ -31,7 +31,6 @@ from pycaffe_lite.solver.earlier import EarlierRuns
 from pycaffe_lite.solver.events import Event, Snapshotted, Warned
 from pycaffe_lite.solver.pairs import load_partner, write_pair
 from pycaffe_lite.solver.progress import restore_progress, save_progress
-from pycaffe_lite.solver.rates import steps_taken
 from pycaffe_lite.solver.update import Updater
 
 
@@ -101,8 +100,7 @@ class Snapshots:
     def save(self, iteration: int) -> tuple[Path, Path]:
         """Returns the paths of the weights and of the state."""
         self.last_saved = iteration  # Even if it fails, so that a rescue does not try it again.
-        steps = steps_taken(self.settings, iteration - 1)  # Only real Caffe reads them.
-        state = pb.SolverState(iter=iteration, current_step=steps)
+        state = pb.SolverState(iter=iteration)
         save_progress(state, self.nets, self.ranks)
         outcome: Any
         try:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pycaffe_lite.core import ONE_OR_MORE, Array, Blobs, Layer, NetError, register
+from pycaffe_lite.core import ONE_OR_MORE, Array, Blobs, Layer, NetError, Role, register
 from pycaffe_lite.schema import messages as pb
 
 
@@ -11,6 +11,7 @@ class Eltwise(Layer):
     """The sum of the bottoms, each times its `coeff`, or their product, or their maximum."""
 
     num_bottoms = ONE_OR_MORE[1:]
+    roles = Role.PER_CHANNEL
 
     @property
     def operation(self) -> str:

@@ -1,4 +1,4 @@
-"""`freeze_zeros`: retraining a sparse net without filling its zeros in again."""
+"""`freeze_zeros` and `connectivity_mode`: retraining a sparse net while its zeros stay."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,8 @@ import numpy as np
 from pycaffe_lite.core import Blob
 from pycaffe_lite.errors import SolverError
 from pycaffe_lite.net.parameters import Parameter
+from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.solver.groupings import SNAP_TO_ZERO, as_matrices
 from pycaffe_lite.solver.watching import Watch
 
 
@@ -16,21 +18,29 @@ class FrozenZeros:
     After that, a mask follows a script's edits. A weight that an update makes zero stays free.
     """
 
-    def __init__(self, parameters: Sequence[Parameter], history: Sequence[Sequence[Blob]]) -> None:
-        self._held = [
+    def __init__(
+        self,
+        settings: pb.SolverParameter,
+        parameters: Sequence[Parameter],
+        history: Sequence[Sequence[Blob]],
+    ) -> None:
+        self._settings = settings
+        self._weights = [
             (parameter, slots)
             for parameter, slots in zip(parameters, history, strict=True)
             if parameter.owner.is_weight(parameter.blob)
         ]
+        self._disconnected = [x for x in self._weights if x[0].owner.spec.connectivity_mode]
         self._masks: list[_Mask] = []
+
+    @property
+    def _held(self) -> list[tuple[Parameter, Sequence[Blob]]]:
+        return self._weights if self._settings.freeze_zeros else self._disconnected
 
     def mask_gradients(self) -> None:
         """With no gradient and no history, no rule and no penalty moves a zero."""
-        if not self._masks:
-            for parameter, slots in self._held:
-                free = parameter.blob.values.read_on_host() != 0
-                # A layer that was filled with zeros has not been pruned: it has yet to learn.
-                self._masks.append(_Mask(parameter, slots, free if free.any() else ~free))
+        if len(self._masks) != len(self._held):  # A script may switch `freeze_zeros` on and off.
+            self._masks = [_Mask(x, slots, self._free_at_first(x)) for x, slots in self._held]
         for mask in self._masks:
             mask.follow_edits()
             mask.parameter.blob.grads.update()[...] *= mask.free.values.read()
@@ -39,18 +49,17 @@ class FrozenZeros:
         for mask in self._masks:
             mask.watch.restart(mask.parameter.blob.values)
 
-    def release(self) -> None:
-        self._masks = []
-
     def save(self) -> list[bytes]:
+        if len(self._masks) != len(self._held):
+            return []
         for mask in self._masks:
             mask.follow_edits()
         return [np.packbits(m.free.values.read_on_host() != 0).tobytes() for m in self._masks]
 
     def restore(self, saved: Sequence[bytes]) -> None:
         """A free weight may be zero for the moment, so the weights alone do not tell the masks."""
-        self.release()
-        if not saved:
+        self._masks = []
+        if not (saved and self._held):
             return
         if list(map(len, saved)) != [-(-p.blob.count // 8) for p, _ in self._held]:
             raise SolverError("its frozen zeros do not fit the net")
@@ -58,6 +67,20 @@ class FrozenZeros:
             weights = parameter.blob.values.read_on_host().reshape(-1)
             free = np.unpackbits(np.frombuffer(bits, np.uint8), count=weights.size)
             self._masks.append(_Mask(parameter, slots, free | (weights != 0)))
+
+    def _free_at_first(self, parameter: Parameter) -> np.ndarray:
+        values, mode = (
+            parameter.blob.values,
+            pb.enum_name(parameter.owner.spec, "connectivity_mode"),
+        )
+        if mode != "CONNECTED" and self._settings.weights:
+            values.assign(values.read_on_host() * (abs(values.read_on_host()) > SNAP_TO_ZERO))
+        free = values.read_on_host() != 0
+        if mode == "DISCONNECTED_GRPWISE" and not self._settings.freeze_zeros:
+            free = free.reshape(as_matrices(parameter))
+            free = free.any(axis=1, keepdims=True) & free.any(axis=2, keepdims=True)
+        # A layer that was filled with zeros has not been pruned: it has yet to learn.
+        return np.asarray(free if free.any() else ~free)
 
 
 class _Mask:

@@ -12,7 +12,9 @@ from pycaffe_lite.solver.update import is_proximal
 _NET_FIELDS = {"net", "net_param", "train_net", "train_net_param", "test_net", "test_net_param"}
 START_FIELDS = _NET_FIELDS | {"weights", "random_seed", "solver_mode", "device_id"}
 START_FIELDS |= {"rank_device_id", "ignore_shape_mismatch"}
-_FIXED = START_FIELDS | {"train_state", "test_state", "type", "solver_type"}
+_TARGETS = "target_sparsity", "target_multiply_adds"
+_DECAYS = [name for name in pb.SolverParameter.DESCRIPTOR.fields_by_name if name.endswith("_decay")]
+_FIXED = START_FIELDS | {"train_state", "test_state", "type", "solver_type", *_TARGETS}
 """These are read only while a solver is built, so a later edit could have no effect."""
 
 
@@ -33,9 +35,21 @@ def settings_faults(p: pb.SolverParameter) -> Iterator[str]:
     for field in {"RMSProp": ["rms_decay"], "Adam": ["momentum", "momentum2"]}.get(p.type, []):
         if not 0 <= getattr(p, field) < 1:
             yield f"{p.type} needs a {field} of at least 0 and below 1"
-    if is_proximal(p) and min(p.weight_decay, p.group_decay, p.base_lr) < 0:
+    if is_proximal(p) and min(p.base_lr, *(getattr(p, name) for name in _DECAYS)) < 0:
         yield "the proximal mode takes no negative decay or base_lr"
     yield from schedule_faults(p)
+    yield from _target_faults(p)
+
+
+def _target_faults(p: pb.SolverParameter) -> Iterator[str]:
+    if not 0 <= p.target_sparsity < 1:
+        yield f"target_sparsity is a share, at least 0 and below 1, not {p.target_sparsity:g}"
+    if p.HasField("target_multiply_adds") and not 0 < p.target_multiply_adds <= 1:
+        yield f"target_multiply_adds is a share, above 0 and to 1, not {p.target_multiply_adds:g}"
+    if len(given := [name for name in (*_TARGETS, "freeze_zeros") if getattr(p, name)]) > 1:
+        yield f"give either {given[0]} or {given[1]}, not both"
+    elif set(given) & set(_TARGETS) and p.max_iter <= 0:
+        yield f"{given[0]} needs a max_iter above 0"
 
 
 def check_edits(old: pb.SolverParameter, new: pb.SolverParameter) -> set[str]:

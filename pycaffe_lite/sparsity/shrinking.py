@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from google.protobuf import text_format
 
-from pycaffe_lite.core import Array, Role
+from pycaffe_lite.core import Role
 from pycaffe_lite.errors import FileError, NetError
 from pycaffe_lite.files import StrPath, refuse_overwriting, staged
 from pycaffe_lite.graph import Graph, Op
@@ -20,10 +20,12 @@ from pycaffe_lite.net.node import Node
 from pycaffe_lite.net.weights import borrow_weights
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.plugin_blocks import unpacked
-from pycaffe_lite.sparsity.cutting import Cutter
+from pycaffe_lite.sparsity.cutting import Cut, Cutter
 from pycaffe_lite.sparsity.phases import pinned_blobs, unfrozen_norms
-from pycaffe_lite.sparsity.routes import RouteFinder
 from pycaffe_lite.sparsity.saving import save_all_phases
+
+_FIRST_OWN_NUMBER = 9000
+"""Caffe lacks the fields above it."""
 
 
 @dataclass(frozen=True)
@@ -58,17 +60,18 @@ def shrink(net: Net, prefix: StrPath, loaded_from: Sequence[StrPath] = ()) -> Sh
     _run(before)
     pinned = pinned_blobs(net.spec)
     pinned |= {name: f"they are part of the output '{name}'" for name in outputs}
-    cutter = Cutter(before, RouteFinder(before, pinned, unfrozen_norms(net.spec)))
-    arrays = {layer.name: cutter.arrays(layer) for layer in before.core_layers if layer.blobs}
+    cutter = Cutter(before, pinned, unfrozen_norms(net.spec))
+    cuts = {node.layer.name: cutter.result(node) for node in before.nodes if node.layer.blobs}
+    arrays = {name: cut.arrays for name, cut in cuts.items()}
 
-    after = Net.from_spec(_resized(before.spec, arrays), net.defined_in)
+    after = Net.from_spec(_resized(before.spec, cuts), net.defined_in)
     for name, blobs in after.params.items():
         for blob, values in zip(blobs, arrays[name], strict=True):
             blob.values.assign(values)
     if (error := _difference(before, after, outputs)) > TOLERANCE:
         raise NetError(f"the smaller net differs by {error:.2g}, so it was not written")
 
-    spec = _resized(net.spec, arrays)
+    spec = _resized(net.spec, cuts)
     _detach(spec, net)
     for layer in spec.layer:
         layer.ClearField("fork")  # No other program knows that field.
@@ -116,13 +119,15 @@ def _width(op: Op) -> int:
     return int(getattr(op.spec, op.layer.settings_field).num_output)
 
 
-def _resized(spec: pb.NetParameter, arrays: dict[str, list[Array]]) -> pb.NetParameter:
+def _resized(spec: pb.NetParameter, cuts: dict[str, Cut]) -> pb.NetParameter:
     spec = pb.copy_of(spec)
     for layer, op in zip(spec.layer, Graph(spec.layer).ops, strict=True):
-        if layer.name in arrays:
+        if cut := cuts.get(layer.name):
             layer.ClearField("blobs")
-        if layer.name in arrays and op.is_a(Role.MIXES_CHANNELS):
-            settings, (w, *bias) = getattr(layer, op.layer.settings_field), arrays[layer.name]
+        if cut and op.is_a(Role.MIXES_CHANNELS):
+            settings, (w, *bias) = getattr(layer, op.layer.settings_field), cut.arrays
+            if cut.groups:
+                settings.group = cut.groups
             settings.num_output = w.shape[int(getattr(settings, "transpose", 0))]
             if bias and not settings.bias_term:
                 settings.bias_term = True
@@ -133,8 +138,11 @@ def _detach(spec: pb.NetParameter, net: Net) -> None:
     """Makes the definition one that real Caffe reads, in any phase and wherever it is put."""
     spec.ClearField("state")
     for layer in spec.layer:
+        layer.ClearField("connectivity_mode")
         for param in layer.param:
-            param.ClearField("group_decay_mult")
+            for own, _ in param.ListFields():
+                if own.number > _FIRST_OWN_NUMBER:
+                    param.ClearField(own.name)
         for _, settings in layer.ListFields():
             for field in ("source", "mean_file"):
                 name = getattr(settings, field, "")

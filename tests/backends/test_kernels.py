@@ -96,6 +96,14 @@ def test_copy(seed):
     compare("copy", tensor(r, *shape), tensor(r, *shape), add=r.random() < 0.5)
 
 
+def test_pruning_kernels(seed):
+    r = random.Random(seed)
+    latent, other = (tensor(r, r.choice([*AWKWARD, 70_001]), 2).T.copy()[0] for _ in range(2))
+    other, latent[::3] = np.resize(other, latent.shape), 0
+    compare("threshold", latent, other, r.choice([0, 0.5, abs(float(latent[-1]))]))
+    compare("scale_where_zero", latent, other, r.choice([0, 0.5]))
+
+
 def test_copy_takes_slices():
     source, target = np.arange(12, dtype=np.float32).reshape(3, 4), np.zeros((3, 4), np.float32)
     TUNED.copy(source[:, ::-2], target[:, :2])

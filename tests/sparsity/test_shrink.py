@@ -6,6 +6,7 @@ import pytest
 
 import pycaffe_lite as caffe
 from pycaffe_lite.cli.main import main
+from pycaffe_lite.schema.text import read_net
 from tests.support import (
     assert_close,
     conv,
@@ -119,6 +120,58 @@ def test_units_that_cannot_go_say_why(after, reason):
     )
     assert (widths["a"], kept["a"][0]) == (4, 1)
     assert reason in kept["a"][1]
+
+
+def depthwise(bottom, top, channels, geometry="kernel_size: 3 pad: 1", copies=1):
+    return conv(bottom, top, channels * copies, f"{geometry} group: {channels}")
+
+
+@pytest.mark.parametrize(
+    ("middle", "dead", "expected"),
+    [
+        (depthwise("a", "b", 4, "kernel_size: 3"), {"a": [1, 2]}, {"a": 2, "b": 2}),
+        (depthwise("a", "b", 4, "kernel_size: 3", 2), {"a": [1]}, {"a": 3, "b": 6}),
+        (depthwise("a", "b", 4), {"b": [0, 1, 3]}, {"a": 1, "b": 1}),
+        (depthwise("a", "b", 4), {"a": [1]}, {"a": 4, "b": 4}),  # Its constant meets padding.
+        (depthwise("a", "b", 4, copies=2), {"b": [0, 2, 3]}, {"a": 3, "b": 6}),
+        (
+            depthwise("a", "b", 4).replace('"Convolution"', '"DepthwiseConvolution"'),
+            {"b": [2]},
+            {"a": 3, "b": 3},
+        ),
+        (conv("a", "b", 6, "kernel_size: 3 group: 2"), {"a": [0, 3]}, {"a": 2, "b": 6}),
+        (conv("a", "b", 6, "kernel_size: 3 group: 2"), {"b": [0, 1, 4]}, {"a": 4, "b": 4}),
+        (
+            conv("x", "s", 4) + layer("Eltwise", "a s", "b"),
+            {"a": [0, 1], "s": [1, 2]},
+            {"a": 3, "s": 3},
+        ),
+        (
+            conv("a", "s", 4, "kernel_size: 1")
+            + layer("Eltwise", "a s", "b", "eltwise_param { operation: MAX }"),
+            {"a": [0, 1], "s": [0, 1]},
+            {"a": 2, "s": 2},
+        ),
+    ],
+)
+def test_cuts_through_groups_and_sums(middle, dead, expected):
+    text = IMAGE + conv("x", "a", 4) + layer("PReLU", "a", "a") + middle
+    net = trained(text + layer("PReLU", "b", "b", name="last") + conv("b", "y", 2), **dead)
+    assert shrunk(net)[0] == expected | {"y": 2}
+
+
+def test_half_of_mobilenets_channels(zoo):
+    spec = read_net(zoo / "mobilenet_v1" / "mobilenet_deploy.prototxt")
+    spec.layer[0].input_param.shape[0].dim[2:] = 64, 64
+    net, random = caffe.Net.from_spec(spec), np.random.RandomState(0)
+    for name, blobs in net.params.items():
+        if net.layer_dict[name].type == "BatchNorm":
+            blobs[1].data[...] = blobs[2].data[...] = 1
+        elif net.layer_dict[name].type == "Scale":
+            blobs[0].data[...] = random.uniform(0.5, 1.5, blobs[0].shape)
+            blobs[0].data[::2] *= "/dw" in name
+    report = caffe.shrink(net, "small")
+    assert all(2 * after == before for before, after in list(report.widths.values())[:-1])
 
 
 def test_a_wholly_dead_layer_keeps_one_unit():

@@ -28,11 +28,41 @@ class TunedUpdate(Backend):
         _update(parts_for(w.size), *arrays, settings)
         return True
 
+    def threshold(self, latent: Array, w: Array, limit: float) -> None:
+        _threshold(parts_for(w.size), flat(latent), flat(w), float(limit))
+
+    def scale_where_zero(self, w: Array, x: Array, factor: float) -> None:
+        _scale_where_zero(parts_for(w.size), flat(w), flat(x), float(factor))
+
+
+@parallel
+def _threshold(part: Part, latent: Array, weights: Array, limit: float) -> None:
+    start, end = vector_share(len(weights), part)
+    for at in range(start, end, LANES):
+        v = load(latent, at, end - at)
+        ratio = (limit / v) * (limit / v)
+        kept = v * (1 - ratio * ratio)
+        # v − v keeps a NaN, so that a run that diverges is noticed.
+        store(weights, at, end - at, where_greater(_size(v), limit, kept, v - v))
+
+
+@parallel
+def _scale_where_zero(part: Part, weights: Array, scaled: Array, factor: float) -> None:
+    start, end = vector_share(len(weights), part)
+    for at in range(start, end, LANES):
+        w, x = load(weights, at, end - at), load(scaled, at, end - at)
+        store(scaled, at, end - at, where_greater(_size(w), 0, x, factor * x))
+
+
+@inlined
+def _size(x: Any) -> Any:
+    return where_greater(0, x, 0 - x, x)
+
 
 @inlined
 def _flushed(x: Any) -> Any:
     """Makes tiny values 0. A decaying history would end as denormals, which are very slow."""
-    return where_greater(_SMALLEST_NORMAL, where_greater(0, x, 0 - x, x), 0, x)
+    return where_greater(_SMALLEST_NORMAL, _size(x), 0, x)
 
 
 @parallel

@@ -27,3 +27,12 @@ class ElementKernels(Arrays):
             total = self.xp.multiply(total, weights[0], out=y)
         for term, weight in zip(terms[1:], weights[1:], strict=True):
             total = self.xp.add(total, term if weight == 1 else weight * term, out=y)
+
+    def threshold(self, latent: Array, w: Array, limit: float) -> None:
+        """w = latent · (1 − (limit / latent)⁴) above the limit, and else 0. It has no jump."""
+        is_kept = abs(latent) > limit
+        ratio = (limit / self.xp.where(is_kept, latent, 1)) ** 2
+        w[...] = self.xp.where(is_kept, latent * (1 - ratio * ratio), latent - latent)
+
+    def scale_where_zero(self, w: Array, x: Array, factor: float) -> None:
+        x[...] = self.xp.where(w == 0, factor * x, x)

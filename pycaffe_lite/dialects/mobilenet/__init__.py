@@ -1,6 +1,6 @@
 """The depthwise convolution of MobileNet's ports, under both of its names."""
 
-from pycaffe_lite.core import Blobs, NetError, Role, register
+from pycaffe_lite.core import Blobs, NetError, register
 from pycaffe_lite.layer_types.convolution import Convolution
 
 
@@ -8,8 +8,6 @@ from pycaffe_lite.layer_types.convolution import Convolution
 @register("ConvolutionDepthwise")
 class DepthwiseConvolution(Convolution):
     """A Convolution with one group for each channel, and by default one filter for each too."""
-
-    roles = Role.LINEAR
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.convolution_param

@@ -1,18 +1,12 @@
 """SSD's last layer, which turns offsets and scores into a list of boxes."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
 from pycaffe_lite.backends.reference.pooling import LOWEST
-from pycaffe_lite.core import Blobs, Layer, NetError, register
+from pycaffe_lite.core import Array, Blobs, Layer, NetError, register
+from pycaffe_lite.layer_types.boxes import best, decode, suppress, write_detections
 from pycaffe_lite.schema import messages as pb
-
-ADAPTS_ABOVE = 0.5
-"""`eta` lowers the overlap limit only while that is above this."""
-
-Floats = NDArray[Any]
 
 
 @register("DetectionOutput")
@@ -72,66 +66,22 @@ class DetectionOutput(Layer):
         scores = scores.reshape(self.batch, self.count, self.classes)
         priors = priors[0].reshape(2, self.count, 4)
         with np.errstate(all="ignore"):  # An untrained net's boxes may be infinite.
-            found = [self._detect(i, offsets[i], scores[i], priors) for i in range(self.batch)]
-        if any(map(len, found)):
-            rows = np.concatenate(found)
-        else:
-            rows = np.column_stack([np.arange(self.batch), np.full((self.batch, 6), -1)])
-        top[0].reshape(1, 1, len(rows), 7)
-        top[0].values.assign(rows)
+            found = [self._detect(*image, priors) for image in zip(offsets, scores, strict=True)]
+        write_detections(top[0], found)
 
-    def _detect(self, image: int, offsets: Floats, scores: Floats, priors: Floats) -> Floats:
+    def _detect(self, offsets: Array, scores: Array, priors: Array) -> Array:
         """One image's rows. All classes go through each step together."""
         labels = self.labels
         scores = scores.T[labels]
-        picks = _best(scores, self.threshold, self.top_k)
+        picks = best(scores, self.threshold, self.top_k)
         box_set = labels[:, None] if self.box_sets > 1 else 0
         boxes = self._decode(offsets[picks, box_set], *priors[:, picks])
-        classes, ranks = self._suppress(boxes, picks >= 0).nonzero()
+        kept = suppress(boxes, picks >= 0, self.max_overlap, self.keep_top_k, self.eta)
+        classes, ranks = kept.nonzero()
         scores = scores[classes, picks[classes, ranks]]
-        rows = np.column_stack(
-            [np.full_like(ranks, image), labels[classes], scores, boxes[classes, ranks]]
-        )
+        rows = np.column_stack([labels[classes], scores, boxes[classes, ranks]])
         return rows[np.sort(np.argsort(-scores, kind="stable")[: self.keep_top_k])]
 
-    def _decode(self, offsets: Floats, priors: Floats, variances: Floats) -> Floats:
-        offsets = offsets * variances if self.uses_variances else offsets
-        low, high = priors[..., :2], priors[..., 2:]
-        size = high - low
-        if self.coding == "CENTER_SIZE":
-            centre = (low + high) / 2 + offsets[..., :2] * size
-            half = np.exp(offsets[..., 2:]) * size / 2
-            boxes = np.concatenate([centre - half, centre + half], -1)
-        else:
-            boxes = priors + offsets * (np.tile(size, 2) if self.coding == "CORNER_SIZE" else 1)
+    def _decode(self, offsets: Array, priors: Array, variances: Array) -> Array:
+        boxes = decode(offsets * variances if self.uses_variances else offsets, priors, self.coding)
         return boxes.clip(0, 1) if self.clips else boxes
-
-    def _suppress(self, boxes: Floats, waiting: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        """Which of (classes, ranks, 4) stay. Each round keeps every class's best waiting box."""
-        x1, y1, x2, y2 = corners = np.ascontiguousarray(boxes.transpose(2, 0, 1))
-        areas, classes = (x2 - x1) * (y2 - y1), np.arange(len(boxes))
-        kept, overlaps = np.zeros_like(waiting), np.zeros_like(areas)
-        limit = np.float32(self.max_overlap)
-        for _ in range(self.keep_top_k or waiting.shape[1]):
-            if not waiting.any():
-                break
-            best = classes, waiting.argmax(1)
-            kept[best] |= waiting[best]
-            waiting[best] = False
-            winner = corners[:, *best, None]
-            sides = np.minimum(corners[2:], winner[2:]) - np.maximum(corners[:2], winner[:2])
-            shared = sides.clip(0).prod(0)
-            overlaps = np.fmax(overlaps, shared / (areas + areas[best][:, None] - shared))
-            if limit > ADAPTS_ABOVE:
-                limit *= np.float32(self.eta)
-            waiting &= overlaps <= limit
-        return kept
-
-
-def _best(scores: Floats, threshold: float, most: int | None) -> NDArray[np.intp]:
-    """For each row, the places of its highest scores above `threshold`, then −1 as filling."""
-    passed = [np.flatnonzero(row > threshold) for row in scores]
-    picks = np.full((len(scores), max(len(places[:most]) for places in passed)), -1)
-    for row, places, best in zip(scores, passed, picks, strict=True):
-        best[: len(places)] = places[np.argsort(-row[places], kind="stable")[:most]]
-    return picks

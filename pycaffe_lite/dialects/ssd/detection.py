@@ -4,12 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pycaffe_lite.backends.reference.pooling import LOWEST
-from pycaffe_lite.core import Array, Blobs, Layer, NetError, register
+from pycaffe_lite.core import Array, Blob, Blobs, Layer, NetError, register
 from pycaffe_lite.layer_types.boxes import best, decode, suppress, write_detections
 from pycaffe_lite.schema import messages as pb
 
 
-@register("DetectionOutput")
+@register("DetectionOutput", is_usual=True)
 class DetectionOutput(Layer):
     """Moves each prior by its offsets, and keeps each class's best boxes that overlap little.
 
@@ -21,6 +21,8 @@ class DetectionOutput(Layer):
     num_bottoms = range(3, 5)
     differentiable_bottoms = ()
     needs_host = True
+    box_size = 4
+    """How many offsets a prior has, and how many numbers follow the score in a row."""
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.detection_output_param
@@ -45,43 +47,51 @@ class DetectionOutput(Layer):
         return np.flatnonzero(np.arange(self.classes) != self.background)
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        offsets, scores, priors = bottom[:3]
+        self.batch = bottom[0].around(0)[1]
+        self.count = self.count_priors(bottom[2])
+        self.require_each(bottom[0], "offsets", self.box_size * self.box_sets)
+        self.require_each(bottom[1], "scores", self.classes)
+        top[0].reshape(1, 1, 1, 3 + self.box_size)
+
+    def count_priors(self, priors: Blob) -> int:
         if priors.shape[1:2] != (2,) or not priors.count or priors.around(1)[2] % 4:
             raise NetError(f"the priors must have shape (1, 2, 4 · boxes), not {priors.shape}")
-        self.batch, self.count = offsets.around(0)[1], priors.around(1)[2] // 4
-        for blob, kind, each in (
-            (offsets, "offsets", 4 * self.box_sets),
-            (scores, "scores", self.classes),
-        ):
-            if blob.around(0)[1:] != (self.batch, self.count * each):
-                raise NetError(
-                    f"{self.count} priors need {kind} of shape {self.batch, self.count * each}, "
-                    f"not {blob.shape}"
-                )
-        top[0].reshape(1, 1, 1, 7)
+        return priors.around(1)[2] // 4
+
+    def require_each(self, blob: Blob, kind: str, each: int) -> None:
+        """Refuses a bottom unless it has that many values for each image and prior."""
+        if blob.around(0)[1:] != (shape := (self.batch, self.count * each)):
+            raise NetError(f"{self.count} priors need {kind} of shape {shape}, not {blob.shape}")
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        offsets, scores, priors = (blob.values.read_on_host() for blob in bottom[:3])
-        offsets = offsets.reshape(self.batch, self.count, self.box_sets, 4)
-        scores = scores.reshape(self.batch, self.count, self.classes)
-        priors = priors[0].reshape(2, self.count, 4)
+        each = self.batch, self.count
+        offsets = bottom[0].values.read_on_host().reshape(*each, self.box_sets, self.box_size)
         with np.errstate(all="ignore"):  # An untrained net's boxes may be infinite.
-            found = [self._detect(*image, priors) for image in zip(offsets, scores, strict=True)]
-        write_detections(top[0], found)
+            priors = (np.broadcast_to(x, (*each, 4)) for x in self.read_priors(bottom))
+            images = zip(offsets, self.read_scores(bottom), *priors, strict=True)
+            write_detections(top[0], [self.detect(*image) for image in images])
 
-    def _detect(self, offsets: Array, scores: Array, priors: Array) -> Array:
+    def read_scores(self, bottom: Blobs) -> Array:
+        return bottom[1].values.read_on_host().reshape(self.batch, self.count, self.classes)
+
+    def read_priors(self, bottom: Blobs) -> tuple[Array, Array]:
+        """The boxes and their variances, for all images or for each."""
+        priors, variances = bottom[2].values.read_on_host()[0].reshape(2, self.count, 4)
+        return priors, variances
+
+    def detect(self, offsets: Array, scores: Array, priors: Array, variances: Array) -> Array:
         """One image's rows. All classes go through each step together."""
         labels = self.labels
         scores = scores.T[labels]
         picks = best(scores, self.threshold, self.top_k)
         box_set = labels[:, None] if self.box_sets > 1 else 0
-        boxes = self._decode(offsets[picks, box_set], *priors[:, picks])
-        kept = suppress(boxes, picks >= 0, self.max_overlap, self.keep_top_k, self.eta)
+        boxes = self.decode(offsets[picks, box_set], priors[picks], variances[picks])
+        kept = suppress(boxes[..., :4], picks >= 0, self.max_overlap, self.keep_top_k, self.eta)
         classes, ranks = kept.nonzero()
         scores = scores[classes, picks[classes, ranks]]
         rows = np.column_stack([labels[classes], scores, boxes[classes, ranks]])
         return rows[np.sort(np.argsort(-scores, kind="stable")[: self.keep_top_k])]
 
-    def _decode(self, offsets: Array, priors: Array, variances: Array) -> Array:
+    def decode(self, offsets: Array, priors: Array, variances: Array) -> Array:
         boxes = decode(offsets * variances if self.uses_variances else offsets, priors, self.coding)
         return boxes.clip(0, 1) if self.clips else boxes

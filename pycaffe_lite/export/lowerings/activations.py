@@ -11,7 +11,7 @@ from pycaffe_lite.layer_types.softmax import Softmax
 _CURVE_UNIT = 0.01
 
 
-def _curve(g: OnnxGraph, x: Tensor, y: Tensor) -> Tensor:
+def curve(g: OnnxGraph, x: Tensor, y: Tensor) -> Tensor:
     y.error_floor = _CURVE_UNIT
     g.watch(x, y)
     return y
@@ -36,22 +36,22 @@ def prelu(g: OnnxGraph, layer: PReLU, x: Tensor) -> Tensor:
 
 @lowers("ELU")
 def elu(g: OnnxGraph, layer: ELU, x: Tensor) -> Tensor:
-    return _curve(g, x, g.op("Elu", x, alpha=layer.alpha))
+    return curve(g, x, g.op("Elu", x, alpha=layer.alpha))
 
 
 @lowers("Sigmoid")
 def sigmoid(g: OnnxGraph, layer: Layer, x: Tensor) -> Tensor:
-    return _curve(g, x, g.op("Sigmoid", x))
+    return curve(g, x, g.op("Sigmoid", x))
 
 
 @lowers("Swish")
 def swish(g: OnnxGraph, layer: Swish, x: Tensor) -> Tensor:
-    return _curve(g, x, g.op("Mul", x, g.op("Sigmoid", g.affine(x, layer.beta))))
+    return curve(g, x, g.op("Mul", x, g.op("Sigmoid", g.affine(x, layer.beta))))
 
 
 @lowers("BNLL")
 def bnll(g: OnnxGraph, layer: Layer, x: Tensor) -> Tensor:
-    return _curve(g, x, g.op("Softplus", x))
+    return curve(g, x, g.op("Softplus", x))
 
 
 @lowers("TanH")

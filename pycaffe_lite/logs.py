@@ -108,6 +108,12 @@ def output_lines(outputs: Sequence[Output]) -> Iterator[str]:
             yield f"{output.name} = {value:g}{weighted}"
 
 
+def log_remarks(outputs: Sequence[Output]) -> None:
+    for output in outputs:
+        for remark in output.remarks:
+            log(remark.text, severity="W" if remark.is_warning else "I")
+
+
 def log_event(solver: Solver, event: events.Event) -> None:
     at = f"Iteration {event.iteration}"
     match event:
@@ -137,6 +143,7 @@ def log_event(solver: Solver, event: events.Event) -> None:
         case events.Tested():
             if solver.param.test_compute_loss:
                 log(f"Test loss: {event.loss:g}")
+            log_remarks(event.outputs)
             for number, line in enumerate(output_lines(event.outputs)):
                 log(f"    Test net output #{number}: {line}")
             if event.net_index == 0 and is_proximal(solver.param):

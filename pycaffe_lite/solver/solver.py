@@ -12,7 +12,7 @@ from pycaffe_lite.core.ranks import job
 from pycaffe_lite.errors import locating
 from pycaffe_lite.files import AnyPath, locate
 from pycaffe_lite.net import Net
-from pycaffe_lite.net.evaluation import Evaluation, read_outputs
+from pycaffe_lite.net.evaluation import Evaluation, Scores, read_outputs, scores_of
 from pycaffe_lite.net.memory import require_for_training
 from pycaffe_lite.net.weights import LoadReport
 from pycaffe_lite.schema import messages as pb
@@ -131,18 +131,25 @@ class Solver:
         self._emit(events.Finished(self.iter, early=self._stopping()))
         self._stop_requested = False
 
-    def test_all(self) -> None:
-        """Runs each test net for its `test_iter` batches, from where it last stopped."""
+    def test_all(self) -> list[Scores]:
+        """Runs each test net for its `test_iter` batches, from where it last stopped.
+
+        Returns the scores of each net that it finished. Among ranks, only rank 0 has test nets.
+        """
         self._take_settings()
+        scores: list[Scores] = []
         for index, net in enumerate(self.test_nets):
             self._emit(events.TestStarted(self.iter, index))
             net.share_with(self.net)  # A script may have put other blobs in the layers.
-            evaluation = Evaluation(net)
+            evaluation = Evaluation(net, self._settings)
             for _ in range(self._settings.test_iter[index]):
                 if self._stop_requested:
-                    return
+                    return scores
                 evaluation.run_batch()
-            self._emit(events.Tested(self.iter, index, evaluation.loss, evaluation.outputs))
+            outputs = evaluation.outputs
+            self._emit(events.Tested(self.iter, index, evaluation.loss, outputs))
+            scores.append(scores_of(outputs))
+        return scores
 
     def snapshot(self) -> tuple[Path, Path]:
         """Writes the weights and the state, and returns their paths."""

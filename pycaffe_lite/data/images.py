@@ -51,14 +51,14 @@ def decode_image(content: bytes, color: bool | None = None, origin: str = "an im
         raise FileError(f"it is not an image that can be read, or it is damaged: {error}") from None
 
 
-def encode_image(image: Array, extension: str) -> bytes:
+def encode_image(image: Array, extension: str, **options: object) -> bytes:
     from PIL import Image
 
     if extension not in _ENCODERS:
         raise FileError(f"cannot encode it as '{extension}', only as {', '.join(_ENCODERS)}")
     pixels, content = image[0] if len(image) == 1 else np.dstack(list(image[::-1])), BytesIO()
     try:
-        Image.fromarray(pixels).save(content, **_ENCODERS[extension])
+        Image.fromarray(pixels).save(content, **_ENCODERS[extension] | options)
     except (OSError, KeyError, ValueError) as error:
         raise FileError(f"cannot encode it as '{extension}': {error}") from None
     return content.getvalue()

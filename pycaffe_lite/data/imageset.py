@@ -18,7 +18,7 @@ from pycaffe_lite.data.prefetch import load_each
 from pycaffe_lite.errors import FileError, locating
 from pycaffe_lite.files import StrPath
 
-_LONGEST_KEY = 511  # LMDB's limit.
+LONGEST_KEY = 511  # LMDB's limit.
 
 
 def convert_imageset(
@@ -51,15 +51,15 @@ def convert_imageset(
                 raise FileError(
                     f"{loader.origin(entry)}: it has shape {shape}, but the first {first_shape}"
                 )
-            put(os.fsencode(f"{number:08}_{entry.name}")[:_LONGEST_KEY], value)
+            put(os.fsencode(f"{number:08}_{entry.name}")[:LONGEST_KEY], value)
             on_progress(number + 1)
     return len(entries)
 
 
 def _convert(loader: ImageLoader, encoding: str | None, entry: Entry) -> tuple[bytes, Shape]:
     """The record, and its image's shape."""
-    own_format = _format(Path(entry.name).suffix)
-    wanted = None if encoding is None else _format(encoding) or own_format
+    own_format = image_format(Path(entry.name).suffix)
+    wanted = None if encoding is None else image_format(encoding) or own_format
     if wanted == own_format and not loader.size:
         with loader.reading(entry) as content:
             stored = decode_image(content, origin=loader.origin(entry))
@@ -73,5 +73,5 @@ def _convert(loader: ImageLoader, encoding: str | None, entry: Entry) -> tuple[b
         return encode_file_record(encode_image(image, wanted), label), image.shape
 
 
-def _format(extension: str) -> str:
+def image_format(extension: str) -> str:
     return extension.lower().lstrip(".").replace("jpeg", "jpg")

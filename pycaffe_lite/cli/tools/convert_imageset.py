@@ -11,8 +11,12 @@ _FILES_PER_LINE = 1000
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    add_image_arguments(parser, "a name and a label on each line")
+
+
+def add_image_arguments(parser: ArgumentParser, about_list: str) -> None:
     parser.add_argument("root_folder", metavar="ROOTFOLDER", help="what the names start from")
-    parser.add_argument("list_file", metavar="LISTFILE", help="a name and a label on each line")
+    parser.add_argument("list_file", metavar="LISTFILE", help=about_list)
     parser.add_argument("database", metavar="DB_NAME", help="the database to create")
     options.add_database_kind(parser)
     gflags.add_switch(parser, "gray", "store one channel, not three")
@@ -37,11 +41,11 @@ def run(args: Namespace) -> None:
         size=checked_size(args.resize_height, args.resize_width, "resize"),
         check_size=args.check_size,
         encoding=args.encode_type if args.encoded or args.encode_type else None,
-        on_progress=_report,
+        on_progress=report_progress,
     )
     log(f"Wrote {count:,} images to {args.database}")
 
 
-def _report(count: int) -> None:
+def report_progress(count: int) -> None:
     if count % _FILES_PER_LINE == 0:
         log(f"Processed {count} files.")

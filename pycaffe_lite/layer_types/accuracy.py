@@ -1,6 +1,6 @@
 """Accuracy."""
 
-from pycaffe_lite.core import ONE_OR_TWO, Blobs, NetError, Role, register
+from pycaffe_lite.core import ONE_OR_TWO, Array, Blobs, NetError, Role, register
 from pycaffe_lite.layer_types.labels import Labelled, Labels
 
 
@@ -25,7 +25,7 @@ class Accuracy(Labelled):
             top[1].reshape(self.labels.classes)
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        xp, scores = self.xp, bottom[0].values.read(*self.labels.folded)
+        xp, scores = self.xp, self.scores(bottom)
         classes, counted = self.labels.read(xp)
         own = xp.take_along_axis(scores, classes, 1)
         rank = self.labels.classes - (scores < own).sum(1, keepdims=True)
@@ -35,3 +35,7 @@ class Accuracy(Labelled):
             members = self.labels.one_hot(xp, classes)
             hits, totals = ((members & chosen).sum((0, 2)) for chosen in (correct, counted))
             top[1].values.write()[...] = hits / xp.maximum(1, totals)
+
+    def scores(self, bottom: Blobs) -> Array:
+        """(outer, classes, inner). Higher is better."""
+        return bottom[0].values.read(*self.labels.folded)

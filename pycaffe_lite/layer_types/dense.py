@@ -17,27 +17,31 @@ class InnerProduct(Layer):
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.inner_product_param
+        self.add_weight(bottom, transpose=p.transpose)
+        self.bias = self.add_param((self.fan_out,), p.bias_filler) if p.bias_term else None
+
+    def add_weight(self, bottom: Blobs, *, transpose: bool) -> None:
+        p = getattr(self.spec, self.settings_field)
         self.axis = bottom[0].canonical_axis(p.axis)
         self.fan_in, self.fan_out = prod(bottom[0].shape[self.axis :]), int(p.num_output)
         if not self.fan_out:
-            raise NetError("inner_product_param needs a num_output")
+            raise NetError(f"{self.settings_field} needs a num_output")
         if not self.fan_in:
             raise NetError(f"input {bottom[0].shape} has no features")
-        self.transpose = p.transpose
-        shape = (self.fan_in, self.fan_out) if p.transpose else (self.fan_out, self.fan_in)
+        self.transpose = transpose
+        shape = (self.fan_in, self.fan_out) if transpose else (self.fan_out, self.fan_in)
         self.weight = self.add_param(shape, p.weight_filler)
-        self.bias = self.add_param((self.fan_out,), p.bias_filler) if p.bias_term else None
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         shape = bottom[0].shape
-        self.axis = bottom[0].canonical_axis(self.spec.inner_product_param.axis)
+        self.axis = bottom[0].canonical_axis(getattr(self.spec, self.settings_field).axis)
         if (found := prod(shape[self.axis :])) != self.fan_in:
             raise NetError(f"input {shape} has {found} features; the weights take {self.fan_in}")
         top[0].reshape(*shape[: self.axis], self.fan_out)
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         x, y = bottom[0].values.read(-1, self.fan_in), top[0].values.write(-1, self.fan_out)
-        self.ops.gemm(x, self.out_by_in(self.weight.values.read()).T, out=y)
+        self.ops.gemm(x, self.matrix().T, out=y)
         if self.bias is not None:
             y += self.bias.values.read()
 
@@ -47,8 +51,7 @@ class InnerProduct(Layer):
             self.ops.gemm(dy.T, x, out=self.out_by_in(self.weight.grads.update()), add=True)
         self.add_channel_sums(self.bias, dy)
         if propagate_down[0]:
-            w = self.out_by_in(self.weight.values.read())
-            self.ops.gemm(dy, w, out=bottom[0].grads.write(-1, self.fan_in))
+            self.ops.gemm(dy, self.matrix(), out=bottom[0].grads.write(-1, self.fan_in))
 
     def unit_shape(self, param: Blob) -> Shape:
         if self.transpose and param.shape == self.weight.shape:
@@ -57,6 +60,10 @@ class InnerProduct(Layer):
 
     def weight_uses(self, param: Blob, bottom: Blobs, top: Blobs) -> int:
         return top[0].count // self.fan_out
+
+    def matrix(self) -> Array:
+        """W as the passes use it, with a row for each output."""
+        return self.out_by_in(self.weight.values.read())
 
     def out_by_in(self, w: Array) -> Array:
         return w.T if self.transpose else w

@@ -38,11 +38,15 @@ class Recurrent(Layer):
 
     def emit(self, h: Array, top: Blob) -> None:
         """Makes the output from every step's h."""
-        top.values.write()[...] = h
+        top.values.write(*h.shape)[...] = h
 
     def emit_grad(self, h: Array, top: Blob) -> Array:
         """The gradient that reaches h through the output."""
-        return top.grads.read()
+        return top.grads.read(*h.shape)
+
+    def continuations(self, bottom: Blobs) -> Array:
+        """cont, as (T, N, 1)."""
+        return bottom[1].values.read()[..., None]
 
     def output_params(self) -> ParamPlan:
         return []
@@ -60,6 +64,9 @@ class Recurrent(Layer):
             )
         self.has_static = len(bottom) - exposed == 3
         self._add_params(self._fan_ins(bottom), steps=bottom[0].shape[0])
+        self.add_buffers()
+
+    def add_buffers(self) -> None:
         self.z, self.fed_back, self.states = Blob(), Blob(), Blob()
         self.wh_transposed = Blob(self.wh.shape[::-1])
         # Streams come first, so that those which remain in a smaller batch keep their state.
@@ -98,13 +105,16 @@ class Recurrent(Layer):
                 raise NetError(f"its starting state must have shape {shape}, not {start.shape}")
             end.reshape(*shape)
         top[0].reshape(steps, streams, self.size)
+        self.reshape_buffers(steps, streams)
+
+    def reshape_buffers(self, steps: int, streams: int) -> None:
         self.fed_back.reshape(steps, streams, self.size)
         self.z.reshape(steps, streams, self.num_gates * self.size)
         self.states.reshape(self.num_states, steps + 1, streams, self.size)
         self.state.reshape(streams, self.num_states, self.size)
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        z, cont = self.z.values.write(), bottom[1].values.read()[..., None]
+        z, cont = self.z.values.write(), self.continuations(bottom)
         self.project(bottom[0].values.read(), self.wx, z)
         rows = z.reshape(-1, self.bias.count)
         self.ops.channel_affine(rows, rows, shift=self.bias.values.read())
@@ -129,7 +139,7 @@ class Recurrent(Layer):
             end.values.write()[0] = carried[i]
 
     def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
-        z, dz, cont = self.z.values.read(), self.z.grads.write(), bottom[1].values.read()[..., None]
+        z, dz, cont = self.z.values.read(), self.z.grads.write(), self.continuations(bottom)
         # Each step's small product is faster on a transposed copy of Wh.
         states, wh = self.states.values.read(), self.wh_transposed.values.write().T
         self.ops.copy(self.wh.values.read(), wh)
@@ -167,7 +177,7 @@ class Recurrent(Layer):
             self.ops.gemm(dy, weight.values.read(), out=dx.reshape(-1, fan_in))
 
     def weight_uses(self, param: Blob, bottom: Blobs, top: Blobs) -> int:
-        steps, streams = bottom[1].shape
+        steps, streams, _ = self.z.shape
         return streams * (1 if self.ws and param.values is self.ws.values else steps)
 
     def mark(self) -> None:

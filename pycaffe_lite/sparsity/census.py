@@ -73,7 +73,7 @@ def _batch_size(net: Net) -> int:
     """A recurrent net's samples are its sequences. In others, the largest input holds them."""
     for node in net.nodes:
         if node.layer.state:
-            return node.bottom[0].shape[1]
+            return node.layer.state.shape[0]
     sources = (node for node in net.nodes if node.op.is_a(Role.SOURCE))
     blobs = (blob for node in sources for blob in node.top if blob.shape)
     return max(blobs, key=lambda blob: blob.count, default=Blob()).shape[0]

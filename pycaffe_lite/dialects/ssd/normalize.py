@@ -1,10 +1,15 @@
 """L2 normalization with a learned scale."""
 
-from pycaffe_lite.core import Array, Blobs, Layer, NetError, register
+from pycaffe_lite.core import Array, Blobs, Layer, NetError, fields_given, register
 from pycaffe_lite.schema import messages as pb
 
 
-@register("Normalize")
+def _evidence(spec: pb.LayerParameter) -> str:
+    has_scale = spec.param or spec.blobs
+    return fields_given(spec, "norm_param") or ("a parameter" if has_scale else "")
+
+
+@register("Normalize", evidence=_evidence, stores=bool)
 class Normalize(Layer):
     """y = s · x / √(Σx² + eps), summed over the channels, and with `across_spatial` over space.
 

@@ -24,7 +24,7 @@ def _biased(g: OnnxGraph, x: Tensor, bias: Blob | None) -> Tensor:
 
 @lowers("InnerProduct")
 def inner_product(g: OnnxGraph, layer: InnerProduct, x: Tensor) -> Tensor:
-    weight = layer.out_by_in(layer.weight.values.read_on_host())
+    weight = layer.matrix()
     if layer.axis != 1:
         return project(g, x, layer.axis, weight, layer.bias)
     w, b = g.floats(weight, "weight"), g.floats(layer.bias or np.zeros(layer.fan_out), "bias")

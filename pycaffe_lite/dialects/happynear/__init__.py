@@ -1,0 +1,1 @@
+"""NormFace and AM-Softmax: happynear/caffe-windows."""

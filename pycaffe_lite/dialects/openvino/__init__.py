@@ -1,0 +1,1 @@
+"""The nets of OpenVINO's Open Model Zoo: openvinotoolkit/open_model_zoo."""

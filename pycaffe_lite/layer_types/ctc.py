@@ -82,7 +82,10 @@ class GreedyDecoder(Layer):
     default_blank = 0
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        p, (self.steps, self.samples, classes) = self.spec.ctc_decoder_param, sequence_shape(bottom[0])
+        p, (self.steps, self.samples, classes) = (
+            self.spec.ctc_decoder_param,
+            sequence_shape(bottom[0]),
+        )
         given = p.blank_index if p.HasField("blank_index") else self.default_blank
         self.blank, self.merge = blank_class(given, classes), p.ctc_merge_repeated
         top[0].reshape(self.samples, self.steps, 1, 1)

@@ -8,7 +8,9 @@ _NORMS = ("L1", "L2")
 
 
 def _evidence(spec: pb.LayerParameter) -> str:
-    given = fields_given(spec, "normalize_param") or fields_given(spec.softmax_param, "normalize_type")
+    given = fields_given(spec, "normalize_param") or fields_given(
+        spec.softmax_param, "normalize_type"
+    )
     return given or ("two tops" if len(spec.top) == 2 else "")
 
 

@@ -19,7 +19,9 @@ class Lstm(LSTM):
 
     def has_stream_axis(self, shape: Shape) -> bool:
         """Whether the input is (T, N, ...), as in later forks. Unless told, three axes show it."""
-        return len(shape) == 3 and not (self.spec.fork or self.spec.lstm_param.HasField("batch_size"))
+        return len(shape) == 3 and not (
+            self.spec.fork or self.spec.lstm_param.HasField("batch_size")
+        )
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.lstm_param

@@ -31,7 +31,7 @@ def compute_mean(database: StrPath, backend: str = "lmdb") -> Array:
 
 def read_mean(path: StrPath) -> Array:
     mean = decode_array(read_message(path, pb.BlobProto(), "mean file"), str(path)).values
-    return mean[0] if mean.ndim == 4 and len(mean) == 1 else mean
+    return mean[0] if mean.ndim >= 4 and len(mean) == 1 else mean
 
 
 def write_mean(path: StrPath, mean: Array) -> None:

@@ -156,6 +156,10 @@ class Dropout(Elementwise):
     works_in_place = True
     roles = Role.PER_CHANNEL | Role.ROUTING | Role.IDENTITY
 
+    @property
+    def drops(self) -> bool:
+        return self.phase == pb.TRAIN
+
     def inference_spec(self, freeze_statistics: bool) -> pb.LayerParameter:
         spec = super().inference_spec(freeze_statistics)
         if Role.IDENTITY in self.roles:
@@ -172,14 +176,14 @@ class Dropout(Elementwise):
             raise NetError(f"dropout_ratio must be at least 0 and below 1, not {self.ratio:g}")
         self.train_scale, self.test_scale = 1 / (1 - self.ratio), 1.0
         self.factors = Blob()
-        self.needs_host = self.phase == pb.TRAIN
+        self.needs_host = self.drops
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         top[0].reshape(*bottom[0].shape)
         self.factors.reshape(*bottom[0].shape)
 
     def apply(self, x: Array, y: Array) -> None:
-        if self.phase == pb.TRAIN:
+        if self.drops:
             factors = self.factors.values.write()
             self.ops.draw_dropout(STREAM, 1 - self.ratio, self.train_scale, factors)
         self._mask(x, y)
@@ -188,5 +192,5 @@ class Dropout(Elementwise):
         self._mask(dy, dx)
 
     def _mask(self, source: Array, target: Array) -> None:
-        factors = self.factors.values.read() if self.phase == pb.TRAIN else self.test_scale
+        factors = self.factors.values.read() if self.drops else self.test_scale
         self.xp.multiply(source, factors, out=target)

@@ -1,6 +1,7 @@
 """Convolution, its transpose, and the laying out of its windows."""
 
 from math import prod
+from typing import Any
 
 from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.backends.window import Window
@@ -15,17 +16,23 @@ class Sliding(Layer):
     settings_field = "convolution_param"
     window: Window
 
+    @property
+    def settings(self) -> Any:
+        return getattr(self.spec, self.settings_field)
+
     def setup(self, bottom: Blobs, top: Blobs) -> None:
-        p = self.spec.convolution_param
-        self.axis = bottom[0].canonical_axis(p.axis)
+        self.axis = bottom[0].canonical_axis(self.spec.convolution_param.axis)
         self.channels, *size = bottom[0].shape[self.axis :]
         if not self.channels:
             raise NetError(f"input {bottom[0].shape} has no channels")
-        self.window = Window(
-            kernel=per_axis(p, "kernel_size", len(size)),
-            stride=per_axis(p, "stride", len(size), default=1),
-            pad=per_axis(p, "pad", len(size), default=0),
-            dilation=per_axis(p, "dilation", len(size), default=1),
+        self.window = self.read_window(len(size))
+
+    def read_window(self, axes: int) -> Window:
+        return Window(
+            kernel=per_axis(self.settings, "kernel_size", axes),
+            stride=per_axis(self.settings, "stride", axes, default=1),
+            pad=per_axis(self.settings, "pad", axes, default=0),
+            dilation=per_axis(self.settings, "dilation", axes, default=1),
         )
 
     def out_size(self, size: Shape) -> Shape:
@@ -61,6 +68,9 @@ class ConvolutionBase(Sliding):
     def weight_shape(self) -> Shape:
         raise NotImplementedError
 
+    def bias_shape(self) -> Shape:
+        return (self.filters,)
+
     def apply(self, x: Array, w: Array, b: Array | None, y: Array) -> None:
         raise NotImplementedError
 
@@ -71,12 +81,12 @@ class ConvolutionBase(Sliding):
         raise NotImplementedError
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
-        p = self.spec.convolution_param
+        p = self.settings
         if len(bottom) != len(top):
             raise NetError(f"it needs one top for each bottom, not {len(top)} for {len(bottom)}")
         self.filters, self.groups = int(p.num_output), p.group
         if not self.filters:
-            raise NetError("convolution_param needs a num_output")
+            raise NetError(f"{self.settings_field} needs a num_output")
         super().setup(bottom, top)
         if not self.groups or self.channels % self.groups or self.filters % self.groups:
             raise NetError(
@@ -84,7 +94,7 @@ class ConvolutionBase(Sliding):
                 f"and num_output {self.filters}"
             )
         self.weight = self.add_param(self.weight_shape(), p.weight_filler)
-        self.bias = self.add_param((self.filters,), p.bias_filler) if p.bias_term else None
+        self.bias = self.add_param(self.bias_shape(), p.bias_filler) if p.bias_term else None
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         shape = bottom[0].shape
@@ -100,7 +110,7 @@ class ConvolutionBase(Sliding):
         return sum(y.count for y in top) // self.filters
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        w, b = self.weight.values.read(), self.bias.values.read() if self.bias else None
+        w, b = self.weight.values.read(), self.bias.values.read(-1) if self.bias else None
         for source, target in zip(bottom, top, strict=True):
             self.apply(self._read(source.values), w, b, self._write(target.values))
 

@@ -1,5 +1,7 @@
 """Losses that are cross-entropies. Z is what `loss_param` normalises by, and N the batch size."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from pycaffe_lite.backends.reference.elements import logistic
@@ -35,13 +37,15 @@ class SoftmaxWithLoss(NormalizedLoss, Labelled):
     """−Σ log p[label] / Z, where p = softmax(x). An optional second top gets p."""
 
     num_tops = ONE_OR_TWO
+    ignores_by = "loss_param"
+    """The block that has its `ignore_label`."""
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         self.axis = self.spec.softmax_param.axis
         self.probabilities = Blob()
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        self.labels = Labels(bottom, self.axis, self.spec.loss_param)
+        self.labels = Labels(bottom, self.axis, getattr(self.spec, self.ignores_by))
         self.probabilities.reshape(*self.labels.folded)
         top[0].reshape()
         if len(top) > 1:
@@ -74,6 +78,34 @@ class SoftmaxWithLoss(NormalizedLoss, Labelled):
     def entropies_grad(self, p: Array, classes: Array) -> Array:
         """Their gradient with respect to x."""
         return p - self.labels.one_hot(self.xp, classes)
+
+
+class WeightedSoftmaxLoss(SoftmaxWithLoss):
+    """−Σ w[label] · log p[label] / Z, with one weight w for each class."""
+
+    def class_weights(self) -> Sequence[float] | None:
+        """None stands for all ones."""
+        raise NotImplementedError
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        super().setup(bottom, top)
+        given, classes = self.class_weights(), bottom[0].around(self.axis)[1]
+        weights = np.ones(classes) if given is None else np.array(given)
+        if not (np.isfinite(weights) & (weights >= 0)).all():
+            raise NetError("the classes' weights must be finite, and not below 0")
+        self.weights = Blob(weights.shape)
+        self.weights.values.assign(weights)
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        super().reshape(bottom, top)
+        if self.weights.count != self.labels.classes:
+            raise NetError(f"it has {self.weights.count} weights for {self.labels.classes} classes")
+
+    def entropies(self, p: Array, classes: Array) -> Array:
+        return super().entropies(p, classes) * self.weights.values.read()[classes]
+
+    def entropies_grad(self, p: Array, classes: Array) -> Array:
+        return super().entropies_grad(p, classes) * self.weights.values.read()[classes]
 
 
 @register("InfogainLoss")
@@ -155,14 +187,18 @@ class SigmoidCrossEntropyLoss(NormalizedLoss, ElementwiseLoss):
         xp, (x, target, counted) = self.xp, self._operands(bottom)
         # In this form, nothing overflows.
         entropies = x * ((x >= 0) - target) + xp.log1p(xp.exp(-xp.abs(x)))
-        total = xp.where(counted, entropies, 0).sum()
+        total = self.weighted(entropies, target, counted).sum()
         top[0].values.write()[...] = total / self.divisor(counted, self.batch)
 
     def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         xp, (x, target, counted) = self.xp, self._operands(bottom)
         dx = bottom[0].grads.write(-1)
-        dx[...] = xp.where(counted, logistic(xp, x) - target, 0)
+        dx[...] = self.weighted(logistic(xp, x) - target, target, counted)
         dx *= top[0].grads.read() / self.divisor(counted, self.batch)
+
+    def weighted(self, terms: Array, target: Array, counted: Array) -> Array:
+        """Each element's loss or slope, times its weight. All are flat."""
+        return self.xp.where(counted, terms, 0)
 
     def _operands(self, bottom: Blobs) -> tuple[Array, Array, Array]:
         x, target = bottom[0].values.read(-1), bottom[1].values.read(-1)

@@ -53,9 +53,14 @@ class Labelled(Layer):
 
 
 def not_ignored(xp: ArrayModule, labels: Array, settings: Any) -> Array:
-    if settings is None or not settings.HasField("ignore_label"):
-        return xp.ones(labels.shape, bool)
-    return xp.trunc(labels) != settings.ignore_label
+    """The settings' `ignore_label` may be one number or a list."""
+    ignored = () if settings is None else settings.ignore_label
+    if isinstance(ignored, int):
+        ignored = [ignored] if settings.HasField("ignore_label") else []
+    counted = xp.ones(labels.shape, bool)
+    for label in ignored:
+        counted &= xp.trunc(labels) != label
+    return counted
 
 
 def indices(xp: ArrayModule, values: Array, limit: int, kind: str, choices: str) -> Array:

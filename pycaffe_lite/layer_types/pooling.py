@@ -14,8 +14,46 @@ from pycaffe_lite.layer_types.geometry import per_axis
 from pycaffe_lite.schema import messages as pb
 
 
+class PoolingBase(Layer):
+    """The geometry of windows over the axes after the channels."""
+
+    window: Window
+    method: str
+    rounds_up, is_global = True, False
+    remedy = ""
+    """What to add to the message on a window that lies outside the input."""
+
+    def set_window(self, kernel: Shape, stride: Shape, pad: Shape) -> None:
+        if any(p >= k for p, k in zip(pad, kernel, strict=True)):
+            raise NetError(f"pad {pad} must be smaller than the kernel {kernel}")
+        self.window = Window(kernel, stride, pad, dilation=(1,) * len(kernel))
+        self.roles = Role.PER_CHANNEL
+        if self.is_global:
+            self.roles |= Role.POOLS_GLOBALLY
+        elif self.method == "AVE" and any(pad):
+            self.roles |= Role.AVERAGES_PADDING
+
+    def out_size(self, size: Shape) -> Shape:
+        return tuple(self._count_windows(size, axis) for axis in range(len(size)))
+
+    def _count_windows(self, size: Shape, axis: int) -> int:
+        win = self.window
+        n, k, s, p = size[axis], win.kernel[axis], win.stride[axis], win.pad[axis]
+        steps = (n + 2 * p - k + (s - 1 if self.rounds_up else 0)) // s
+        if any(win.pad) and steps * s >= n + p:
+            steps -= 1
+        if steps < 0 or n == 0:
+            raise NetError(f"a window of {win.kernel} does not fit input {size} with pad {win.pad}")
+        if steps * s >= n + p:
+            raise NetError(
+                f"with kernel {win.kernel} and stride {win.stride}, the last window lies wholly "
+                f"outside input {size}{self.remedy}"
+            )
+        return steps + 1
+
+
 @register("Pooling")
-class Pooling(Layer):
+class Pooling(PoolingBase):
     """The maximum or the mean of each window of (N, C, H, W). Output sizes round up by default.
 
     MAX may have a second top, which gets each maximum's position h·W + w.
@@ -23,7 +61,7 @@ class Pooling(Layer):
     """
 
     num_tops = ONE_OR_TWO
-    window: Window
+    remedy = "; `round_mode: FLOOR` leaves it out"
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.pooling_param
@@ -39,17 +77,12 @@ class Pooling(Layer):
             if has_kernel or stride != (1, 1) or pad != (0, 0):
                 raise NetError("global_pooling takes no kernel size, stride or pad")
         kernel = (1, 1) if self.is_global else per_axis(p, "kernel_size", 2)
-        if pad[0] >= kernel[0] or pad[1] >= kernel[1]:
-            raise NetError(f"pad {pad} must be smaller than the kernel {kernel}")
+        self.set_window(kernel, stride, pad)
         if self.method == "STOCHASTIC" and any(pad):
             raise NetError("STOCHASTIC pooling takes no pad")
-        self.window = Window(kernel, stride, pad, dilation=(1, 1))
         self.argmax = Blob(dtype=np.int32)
-        self.roles = Role.PER_CHANNEL if len(top) == 1 else Role.NONE
-        if self.is_global:
-            self.roles |= Role.POOLS_GLOBALLY
-        elif self.method == "AVE" and any(pad):
-            self.roles |= Role.AVERAGES_PADDING
+        if len(top) > 1:
+            self.roles &= ~Role.PER_CHANNEL
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         shape = bottom[0].shape
@@ -60,24 +93,6 @@ class Pooling(Layer):
         out_size = self.out_size(shape[2:])
         for blob in (*top, self.argmax):
             blob.reshape(*shape[:2], *out_size)
-
-    def out_size(self, size: Shape) -> Shape:
-        return self._count_windows(size, 0), self._count_windows(size, 1)
-
-    def _count_windows(self, size: Shape, axis: int) -> int:
-        win = self.window
-        n, k, s, p = size[axis], win.kernel[axis], win.stride[axis], win.pad[axis]
-        steps = (n + 2 * p - k + (s - 1 if self.rounds_up else 0)) // s
-        if any(win.pad) and steps * s >= n + p:
-            steps -= 1
-        if steps < 0 or n == 0:
-            raise NetError(f"a window of {win.kernel} does not fit input {size} with pad {win.pad}")
-        if steps * s >= n + p:
-            raise NetError(
-                f"with kernel {win.kernel} and stride {win.stride}, the last window lies wholly "
-                f"outside input {size}; `round_mode: FLOOR` leaves it out"
-            )
-        return steps + 1
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         x, y = bottom[0].values.read_any(), top[0].values.write_any()

@@ -2,11 +2,14 @@
 
 from pycaffe_lite.dialects.bvlc.old_layers import upgraded_layers
 from pycaffe_lite.schema import messages as pb
-from pycaffe_lite.schema.upgrade import NET_UPGRADES
+from pycaffe_lite.schema.upgrade import NET_UPGRADES, V1_UPGRADES
 
 
 def upgrade_layers(net: pb.NetParameter) -> None:
-    net.layer.extend(upgraded_layers(net.layers))
+    layers = list(upgraded_layers(net.layers))
+    for finish in V1_UPGRADES:
+        finish(layers)
+    net.layer.extend(layers)
     net.ClearField("layers")
     for layer in net.layer:
         # Old nets list BatchNorm's three statistics as if they were learned.
@@ -15,4 +18,4 @@ def upgrade_layers(net: pb.NetParameter) -> None:
                 param.lr_mult = param.decay_mult = 0
 
 
-NET_UPGRADES.append(upgrade_layers)
+NET_UPGRADES.insert(0, upgrade_layers)  # The others look only at `layer`.

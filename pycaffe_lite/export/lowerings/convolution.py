@@ -32,7 +32,8 @@ def im2col(g: OnnxGraph, layer: Im2col, x: Tensor) -> Tensor:
 def _filter(g: OnnxGraph, op: str, layer: ConvolutionBase, x: Tensor, end_pads: Shape) -> Tensor:
     weight, has_space = layer.weight.values.read_on_host(), bool(layer.window.kernel)
     w = g.floats(weight if has_space else weight[..., None], "weight")
-    b = g.floats(layer.bias or np.zeros(layer.filters), "bias")
+    bias = layer.bias.values.read_on_host().ravel() if layer.bias else np.zeros(layer.filters)
+    b = g.floats(bias, "bias")
 
     def apply(batch: Tensor) -> Tensor:
         return g.op(op, batch, w, b, group=layer.groups, **_geometry(layer, end_pads))

@@ -10,11 +10,11 @@ import numpy as np
 from pycaffe_lite.backends.arrays import Shape
 from pycaffe_lite.export.onnx_graph import OnnxGraph, Size, Tensor
 from pycaffe_lite.export.registry import lowers
-from pycaffe_lite.layer_types.pooling import SPP, Pooling
+from pycaffe_lite.layer_types.pooling import SPP, PoolingBase
 
 
 @lowers("Pooling")
-def pooling(g: OnnxGraph, layer: Pooling, x: Tensor) -> Tensor | list[Tensor]:
+def pooling(g: OnnxGraph, layer: PoolingBase, x: Tensor) -> Tensor | list[Tensor]:
     """With Caffe's rounding at any size. STOCHASTIC is as in TEST."""
     if layer.method != "MAX":
         return _means(g, layer.method, x, partial(_average, g, layer, _overhang(g, layer, x)))
@@ -31,10 +31,10 @@ def pooling(g: OnnxGraph, layer: Pooling, x: Tensor) -> Tensor | list[Tensor]:
     return [y, mask]
 
 
-def _overhang(g: OnnxGraph, layer: Pooling, x: Tensor) -> Shape:
+def _overhang(g: OnnxGraph, layer: PoolingBase, x: Tensor) -> Shape:
     """End padding that makes rounding down give Caffe's windows: runtimes differ on `ceil_mode`."""
     win, size = layer.window, x.shape[2:]
-    if layer.is_global or (g.for_one_size and x.dynamic.isdisjoint((2, 3))):
+    if layer.is_global or (g.for_one_size and x.dynamic <= {0, 1}):
         return win.overhang(size, layer.out_size(size))
     # A stride less one rounds up at any size. Less than a kernel keeps each window on the input.
     return tuple(
@@ -43,16 +43,16 @@ def _overhang(g: OnnxGraph, layer: Pooling, x: Tensor) -> Shape:
     )
 
 
-def _geometry(layer: Pooling, start: Shape, end: Shape) -> dict[str, Any]:
+def _geometry(layer: PoolingBase, start: Shape, end: Shape) -> dict[str, Any]:
     win = layer.window
     return {"kernel_shape": win.kernel, "strides": win.stride, "pads": start + end}
 
 
-def _maxima(g: OnnxGraph, layer: Pooling, x: Tensor, count: int) -> list[Tensor]:
+def _maxima(g: OnnxGraph, layer: PoolingBase, x: Tensor, count: int) -> list[Tensor]:
     return g.ops("MaxPool", count, x, **_geometry(layer, layer.window.pad, _overhang(g, layer, x)))
 
 
-def _average(g: OnnxGraph, layer: Pooling, overhang: Shape, x: Tensor) -> Tensor:
+def _average(g: OnnxGraph, layer: PoolingBase, overhang: Shape, x: Tensor) -> Tensor:
     """Caffe's divisor counts the declared padding, but nothing that hangs beyond it."""
     if layer.is_global:
         return g.op("GlobalAveragePool", x)
@@ -63,7 +63,8 @@ def _average(g: OnnxGraph, layer: Pooling, overhang: Shape, x: Tensor) -> Tensor
         return g.op("AveragePool", x, count_include_pad=1, **_geometry(layer, pad, zeros))
     if any(pad):
         x = g.op("Pad", x, g.int64([0, 0, *pad, 0, 0, *zeros]))
-    return g.op("AveragePool", x, count_include_pad=0, **_geometry(layer, (0, 0), uncounted))
+    start = (0,) * len(pad)
+    return g.op("AveragePool", x, count_include_pad=0, **_geometry(layer, start, uncounted))
 
 
 def _means(g: OnnxGraph, method: str, x: Tensor, average: Callable[[Tensor], Tensor]) -> Tensor:

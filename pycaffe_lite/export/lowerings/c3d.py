@@ -1,0 +1,8 @@
+"""C3D's layers differ from Caffe's only in their settings."""
+
+from pycaffe_lite.export.lowerings.convolution import convolution
+from pycaffe_lite.export.lowerings.pooling import pooling
+from pycaffe_lite.export.registry import lowers
+
+lowers("Convolution3D")(convolution)
+lowers("Pooling3D")(pooling)

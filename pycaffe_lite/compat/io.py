@@ -12,7 +12,8 @@ from pycaffe_lite.data.datum import encode_record
 from pycaffe_lite.data.images import decode_image
 from pycaffe_lite.errors import ArrayError
 from pycaffe_lite.proto import caffe_pb2
-from pycaffe_lite.schema.binary import BLOB_FORMS, encode_array
+from pycaffe_lite.schema.binary import encode_array
+from pycaffe_lite.schema.upgrade import read_volume
 
 __all__ = [
     "Transformer",
@@ -31,9 +32,8 @@ __all__ = [
 
 def blobproto_to_array(blob: caffe_pb2.BlobProto, return_diff: bool = False) -> Array:
     """Its values or its gradients, as float64."""
-    for form in BLOB_FORMS if not return_diff else ():
-        if array := form(blob):
-            return array.values.astype(np.float64)
+    if not return_diff and (volume := read_volume(blob)) is not None:
+        return volume.astype(np.float64)
     old_axes = ("num", "channels", "height", "width")
     is_old = any(map(blob.HasField, old_axes))
     shape = [getattr(blob, axis) for axis in old_axes] if is_old else blob.shape.dim

@@ -2,6 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
+from numpy.typing import NDArray
+
 from pycaffe_lite.errors import FileError, locating
 from pycaffe_lite.schema import messages as pb
 
@@ -14,6 +17,8 @@ V1_UPGRADES: list[Callable[[Sequence[pb.LayerParameter]], None]] = []
 A fragment adds V1 types and fields to V1LayerParameter. Without such a function, the type SEG_DATA
 becomes "SegData", and a field keeps its name.
 """
+VOLUME_BLOBS: list[Callable[[pb.BlobProto], NDArray[np.float32] | None]] = []
+"""Their functions that read a blob of five old axes, where Caffe's old blobs have four."""
 VOLUME_TYPES: set[str] = set()
 """The types, old or new, of the forks whose inputs have five `input_dim`s."""
 
@@ -51,6 +56,10 @@ def upgrade_solver(solver: pb.SolverParameter, origin: str) -> None:
             raise FileError(f"{origin}: give either type or the older solver_type, not both")
         solver.type = _SOLVER_TYPES[solver.solver_type]
         solver.ClearField("solver_type")
+
+
+def read_volume(blob: pb.BlobProto) -> NDArray[np.float32] | None:
+    return next((found for read in VOLUME_BLOBS if (found := read(blob)) is not None), None)
 
 
 def unused_input_sizes(net: pb.NetParameter) -> list[str]:

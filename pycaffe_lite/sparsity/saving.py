@@ -36,6 +36,7 @@ def save_all_phases(
 
 def _encode(blob: pb.BlobProto, array: binary.StoredArray) -> None:
     binary.encode_array(blob, array.values)
-    if array.padded:  # Only its layer could tell which of the four axes are real.
+    # Only its layer could tell which of the four axes are real.
+    if array.padded and array.values.ndim == 4:
         blob.ClearField("shape")
         blob.num, blob.channels, blob.height, blob.width = array.values.shape

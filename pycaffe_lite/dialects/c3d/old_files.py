@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from math import prod
 
-from pycaffe_lite.core import Shape
+import numpy as np
+from numpy.typing import NDArray
+
 from pycaffe_lite.core.layer import describe
 from pycaffe_lite.errors import FileError
 from pycaffe_lite.limits import check_shape
 from pycaffe_lite.schema import messages as pb
-from pycaffe_lite.schema.binary import BLOB_FORMS, StoredArray, as_floats
-from pycaffe_lite.schema.upgrade import V1_UPGRADES, VOLUME_TYPES, reserve_fields
+from pycaffe_lite.schema.binary import as_floats
+from pycaffe_lite.schema.upgrade import V1_UPGRADES, VOLUME_BLOBS, VOLUME_TYPES, reserve_fields
 
 _BLOCKS = {
     "Convolution3D": ("convolution_param", "convolution3d_param"),
@@ -30,20 +32,12 @@ _MISREAD_TYPES = {
 }
 
 
-class Volume(StoredArray):
-    """It has five axes, whatever its layer: an InnerProduct's is (1, 1, 1, outputs, inputs)."""
-
-    def fits(self, shape: Shape) -> bool:
-        as_one_frame = (*shape[:2], 1, *shape[2:])
-        return self.values.shape in ((1,) * (5 - len(shape)) + shape, as_one_frame)
-
-
 def _is_volume(blob: pb.BlobProto) -> bool:
     """The fork's values lie where Caffe keeps gradients, and its width where Caffe's values do."""
     return bool(blob.HasField("width") and blob.diff and not blob.data)
 
 
-def read_volume(blob: pb.BlobProto) -> Volume | None:
+def read_volume(blob: pb.BlobProto) -> NDArray[np.float32] | None:
     if not _is_volume(blob):
         return None
     own = pb.VolumeBlob.FromString(blob.SerializeToString())
@@ -53,7 +47,7 @@ def read_volume(blob: pb.BlobProto) -> Volume | None:
     check_shape(shape, FileError)
     if len(own.data) != prod(shape):
         raise FileError(f"a blob of shape {shape} holds {len(own.data)} values")
-    return Volume(as_floats(own.data).reshape(shape))
+    return as_floats(own.data).reshape(shape)
 
 
 def move_settings(layers: Sequence[pb.LayerParameter]) -> None:
@@ -82,7 +76,7 @@ def renumber(layers: Sequence[pb.LayerParameter]) -> None:
             raise FileError(f"{describe(layer)}: C3D 1.0 numbers its settings differently")
 
 
-BLOB_FORMS.append(read_volume)
+VOLUME_BLOBS.append(read_volume)
 V1_UPGRADES.extend([move_settings, renumber])
 VOLUME_TYPES.update([*_BLOCKS, *map(str.upper, _BLOCKS)])
 _TEMPORAL = ["kernel_depth", "temporal_stride", "temporal_pad", "filter_group"]

@@ -33,7 +33,7 @@ class ImageSegData(LabelMapReader):
         super().check_settings()
         p = self.spec.transform_param
         self.factors = list(p.scale_factors)
-        self.crop = (p.crop_size, p.crop_size)
+        self.crop = self.transform.crop_shape or (0, 0)
         if p.HasField("mean_file"):
             raise NetError("it takes mean_value, but no mean_file")
         if not all(factor > 0 and isfinite(factor) for factor in self.factors):
@@ -53,8 +53,8 @@ class ImageSegData(LabelMapReader):
         image, labels = (sample.image for sample in pair)
         if self.factors:
             factor = np.float32(self.factors[stream.word() % len(self.factors)])
-            size = [max(1, int(np.float32(n) * factor)) for n in image.shape[1:]]
-            image, labels = resize_image(image, *size), resize_labels(labels, *size)
+            scaled = [max(1, int(np.float32(n) * factor)) for n in image.shape[1:]]
+            image, labels = resize_image(image, *scaled), resize_labels(labels, *scaled)
         if (size := tuple(map(max, self.crop, image.shape[1:]))) != image.shape[1:]:
             means = self.transform.mean_values
             # A wrong number of means is refused by the transform.

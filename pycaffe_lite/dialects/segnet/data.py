@@ -26,7 +26,7 @@ class DenseImageData(LabelMapReader):
         self.crop = checked_size(p.crop_height, p.crop_width, "crop")
         if not 1 <= p.label_divide_factor <= min(self.size or [p.label_divide_factor]):
             raise NetError("label_divide_factor must be from 1 to new_height and new_width")
-        if p.label_divide_factor > 1 and (self.crop or self.transform.crop):
+        if p.label_divide_factor > 1 and (self.crop or self.transform.crop_shape):
             raise NetError("give either label_divide_factor or a crop, not both")
 
     def label_size(self, size: Shape) -> Shape:
@@ -49,6 +49,6 @@ class DenseImageData(LabelMapReader):
         return pair.holding(image[window], labels[window])
 
     def shape_without_data(self, top: Blobs, given: Shape | None, opened: bool) -> list[str]:
-        if self.crop and not (given or opened or self.transform.crop):
+        if self.crop and not (given or opened or self.transform.crop_shape):
             given = self.batch_size, self.likely_channels((), []), *self.crop
         return super().shape_without_data(top, given, opened)

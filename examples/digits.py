@@ -1,12 +1,9 @@
 """What the examples share: the MNIST sample in the package, and a small net."""
 
-from pathlib import Path
-
 import numpy as np
 import pycaffe_lite as caffe
 from pycaffe_lite import layers as L
 from pycaffe_lite.data import mnist
-from pycaffe_lite.proto import caffe_pb2
 
 XAVIER = dict(type="xavier")
 
@@ -34,32 +31,15 @@ def add_body(n, lr_mult=1):
     return n.pool
 
 
-def save(name, message):
-    Path(name).write_text(str(message))
-    return name
-
-
 def train(n, images, labels, weights=None):
-    settings = caffe_pb2.SolverParameter(
-        net_param=n.to_proto(), lr_policy="fixed", base_lr=0.05, momentum=0.9, random_seed=1
-    )
-    solver = caffe.SGDSolver(save("solver.prototxt", settings))
-    if weights:
-        solver.net.copy_from(weights)
-    feed(solver.net, images, labels)
+    solver = caffe.get_solver(n, base_lr=0.05, momentum=0.9, random_seed=1, weights=weights)
+    solver.net.set_input_arrays(images, labels)
     solver.step(200)
     return solver.net
 
 
 def accuracy(net, scores, images, labels):
-    batches = [net.forward([scores])[scores].argmax(1) for _ in range(feed(net, images, labels))]
-    guesses = np.concatenate(batches)
-    return np.mean(guesses == labels[: len(guesses)])
-
-
-def feed(net, images, labels):
-    """MemoryData takes whole batches. Returns how many there are."""
-    size = net.blobs["data"].num
-    count = len(images) // size
-    net.set_input_arrays(images[: count * size], labels[: count * size])
-    return count
+    net.set_input_arrays(images, labels)
+    starts = range(0, len(images), net.blobs["data"].num)
+    guesses = np.concatenate([net.forward([scores])[scores].argmax(1) for _ in starts])
+    return np.mean(guesses[: len(labels)] == labels)  # The last batch wraps round to the start.

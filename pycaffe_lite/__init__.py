@@ -18,6 +18,7 @@ from pycaffe_lite.compat.process import (
     solver_rank,
 )
 from pycaffe_lite.core.blob import Blob
+from pycaffe_lite.core.params import BlobList as BlobVec
 from pycaffe_lite.core.random import set_random_seed
 from pycaffe_lite.core.registry import layer_type_list
 from pycaffe_lite.errors import CaffeError
@@ -57,6 +58,7 @@ __all__ = [
     "AdaGradSolver",
     "AdamSolver",
     "Blob",
+    "BlobVec",
     "CaffeError",
     "Classifier",
     "Detector",

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from pycaffe_lite import backends
 from pycaffe_lite.checking.nets import NetCheck
@@ -19,6 +20,7 @@ from pycaffe_lite.graph.phases import is_admitted
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.upgrade import unused_input_sizes, upgrade_net, upgrade_solver
 from pycaffe_lite.solver.nets import Source, apply_state, tested_sources, train_source
+from pycaffe_lite.solver.overrides import override
 from pycaffe_lite.solver.settings import settings_faults, weights_files
 
 
@@ -30,10 +32,12 @@ def check(
     level: int | None = None,
     stages: Iterable[str] | None = None,
     fork: str | None = None,
+    overrides: Mapping[str, Any] | None = None,
 ) -> Report:
     """Checks a net's prototxt, or a solver's with all its nets. Fills no weights.
 
     `shapes` gives those of inputs, by name, where the data is absent or another size is wanted.
+    `overrides` replace a solver's fields.
     """
     given = {name: Blob(shape).shape for name, shape in (shapes or {}).items()}
     checker = _Checker(Report(), given, pb.NetState(level=level, stage=stages), fork)
@@ -41,6 +45,10 @@ def check(
     # The tuned backend is slow to load.
     with private_stream(), backends.using(backends.cpu_backend("numpy")):
         source = checker.read(Path(path), pb.NetParameter, pb.SolverParameter)
+        if overrides and not source.is_solver:
+            raise NetError(f"{path} is a net, and only a solver's fields can be overridden")
+        if overrides:
+            override(source.message, overrides)
         if source.is_whole:
             (checker.check_solver if source.is_solver else checker.check_net)(source, phases)
     checker.check_given_names(Path(path))

@@ -17,7 +17,7 @@ _CAFFE_FLAGS = (
 # What these ask of glog is how our log works anyway.
 _NEEDLESS_SWITCH = re.compile(r"(no)?(also|color)?logtostderr")
 _NEEDLESS_FLAGS = ("v", "stderrthreshold", "logbufsecs", "logbuflevel")
-_OTHER_FLAGS = ("log_dir", "minloglevel", "flagfile", "fork", "plugin")
+_OTHER_FLAGS = ("log_dir", "minloglevel", "flagfile", "fork", "plugin", "set", "tensorboard")
 _FLAGS_WITH_VALUES = (*_CAFFE_FLAGS, *_NEEDLESS_FLAGS, *_OTHER_FLAGS)
 _WORDS = {True: ("true", "t", "yes", "y", "1"), False: ("false", "f", "no", "n", "0")}
 
@@ -37,7 +37,7 @@ def for_argparse(words: Iterable[str], commands: Container[str]) -> list[str]:
 def _respelled(words: Iterable[str], *, in_file: bool = False) -> Iterator[str]:
     remaining = iter(words)
     for word in remaining:
-        if not (flag := re.fullmatch(r"--?([a-z_]{2,}|v)(?:=(.*))?", word, re.DOTALL)):
+        if not (flag := re.fullmatch(r"--?([a-z_]{2,}[0-9]*|v)(?:=(.*))?", word, re.DOTALL)):
             yield word
             continue
         name, value = flag.groups()

@@ -83,6 +83,16 @@ def add_shape_argument(parser: ArgumentParser) -> None:
     add("--shape", type=named_shape, action="append", default=[], metavar="BLOB=N,C,H,W", help=help)
 
 
+def add_set_argument(parser: ArgumentParser) -> None:
+    help = "override a field of the solver; may be repeated"
+    parser.add_argument("--set", action="append", default=[], metavar="FIELD=VALUE", help=help)
+
+
+def add_python2_argument(parser: ArgumentParser) -> None:
+    help = "read the project's own modules as Python 2"
+    parser.add_argument("--python2", action="store_true", help=help)
+
+
 def add_database_kind(parser: ArgumentParser, name: str = "--backend") -> None:
     help = "the kind of database" + " (default: lmdb)" * name.startswith("-")
     parser.add_argument(name, type=str.lower, choices=BACKENDS, default="lmdb", help=help)
@@ -103,7 +113,12 @@ def add_device_arguments(parser: ArgumentParser) -> None:
     add("--gpu", metavar="IDS", help="run on these GPUs (or `all`), through CuPy")
     help = "the CPU's kernels: tuned (cpu, the default) or plain (numpy)"
     add("--backend", choices=backends.CPU_BACKENDS, default="cpu", help=help)
-    add("--threads", type=positive, metavar="N", help="for the tuned kernels (default: one a core)")
+    add_threads_argument(parser)
+
+
+def add_threads_argument(parser: ArgumentParser) -> None:
+    help = "for the tuned kernels (default: one a core)"
+    parser.add_argument("--threads", type=positive, metavar="N", help=help)
 
 
 def select_device(args: Namespace, wished_gpu: int | None = None) -> None:

@@ -4,12 +4,10 @@ from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-from google.protobuf.message import Message
-
 from pycaffe_lite.core.registry import layer_type_list, meanings_of
 from pycaffe_lite.errors import NetError, locating, suggestion
 from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.schema.fields import assign_proto
 from pycaffe_lite.schema.plugin_blocks import PLUGIN_BLOCKS, field_text
 
 _LAYER_FIELDS = pb.LayerParameter.DESCRIPTOR.fields_by_name
@@ -148,38 +146,6 @@ def _assign_settings(layer: pb.LayerParameter, settings: dict[str, Any]) -> None
     for key, value in settings.items():
         is_general = key in _LAYER_FIELDS and (key.endswith("param") or key not in own)
         assign_proto(layer if is_general else block, key, value)
-
-
-def assign_proto(proto: Any, name: str, val: Any) -> None:
-    """Sets a field. A dict fills a message, and a repeated field takes one value or several."""
-    fields = proto.DESCRIPTOR.fields_by_name
-    if name not in fields:
-        raise NetError(f"{proto.DESCRIPTOR.name} has no field '{name}'{suggestion(name, fields)}")
-    val = val.tolist() if isinstance(val, np.ndarray | np.generic) else val
-    target = getattr(proto, name)
-    try:
-        if hasattr(target, "extend"):
-            for item in val if isinstance(val, list | tuple | range) else [val]:
-                if fields[name].message_type:
-                    _fill(target.add(), item)
-                else:
-                    target.append(item)
-        elif fields[name].message_type:
-            _fill(target, val)
-        else:
-            setattr(proto, name, val)
-    except (TypeError, ValueError) as error:
-        raise NetError(f"{name} cannot be {val!r}: {error}") from None
-
-
-def _fill(message: Any, settings: object) -> None:
-    if isinstance(settings, Message):
-        message.MergeFrom(settings)
-    elif isinstance(settings, Mapping):
-        for name, value in settings.items():
-            assign_proto(message, name, value)
-    else:
-        raise TypeError("it takes a dict")
 
 
 class Layers:

@@ -3,31 +3,55 @@
 import runpy
 import sys
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
+from types import ModuleType
 
-import numpy as np
-
+from pycaffe_lite import backends
 from pycaffe_lite.aliases import alias_as_caffe
+from pycaffe_lite.backends.cuda.opening import gpu_count
+from pycaffe_lite.compat.old_libraries import restore_libraries
+from pycaffe_lite.compat.python2.importing import execute, translate_imports
+from pycaffe_lite.errors import DeviceError
+from pycaffe_lite.logs import log
 
 _SHIM = Path(__file__).with_name("shim")
 
-# What NumPy had in Caffe's day, and has since dropped in favour of another name.
-_FORMER_NUMPY_NAMES = {
-    **{kind.__name__: kind for kind in (complex, float, int, object, str)},
-    "float_": np.float64,
-    "Inf": np.inf,
-    "NaN": np.nan,
-    "product": np.prod,
-}
 
-
-def run_script(script: str, arguments: Sequence[str]) -> None:
+def run_script(script: str, arguments: Sequence[str], *, python2: bool = False) -> None:
     """As `python script arguments` would. It takes the process over: nothing is put back."""
-    alias_as_caffe()
-    for name, value in _FORMER_NUMPY_NAMES.items():
-        vars(np).setdefault(name, value)
     sys.argv = [script, *arguments]
     if not sys.flags.safe_path:
         sys.path[0] = str(Path(script).resolve().parent)
     sys.path.insert(1, str(_SHIM))
-    runpy.run_path(script, run_name="__main__")
+    welcome_old_code(python2=python2)
+    if python2:
+        sys.modules["__main__"] = main = ModuleType("__main__")
+        main.__file__ = script
+        execute(script, vars(main))
+    else:
+        runpy.run_path(script, run_name="__main__")
+
+
+def welcome_old_code(*, python2: bool) -> None:
+    """Makes the process what such code expects."""
+    alias_as_caffe()
+    vars(sys.modules["caffe"])["set_mode_gpu"] = _set_mode_gpu_if_any
+    restore_libraries(python2=python2)
+    if python2:
+        translate_imports()
+
+
+def _set_mode_gpu_if_any() -> None:
+    """Where there are GPUs, one that cannot be used is still an error."""
+    if _has_gpu():
+        backends.set_mode_gpu()
+
+
+@cache
+def _has_gpu() -> bool:
+    try:
+        return gpu_count() > 0
+    except DeviceError as error:
+        log(f"Use CPU. The script calls set_mode_gpu(), but there is {error}", severity="W")
+        return False

@@ -71,6 +71,8 @@ class Layer:
         """The tops that a layer changes in place. They must not share a bottom's memory."""
         self.unfilled: list[tuple[Blob, pb.FillerParameter]] = []
         """The blobs that `fill_params` has yet to fill. Until then they take no memory."""
+        self.placeholders: dict[int, str] = {}
+        """The tops for which the data has no values, each with the reason. No loss may use them."""
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         """Checks the settings and creates the parameters."""

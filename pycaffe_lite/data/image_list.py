@@ -20,6 +20,17 @@ class Entry(NamedTuple):
     line: int
 
 
+def read_unlabelled_list(path: StrPath) -> list[Entry]:
+    """Each name with the label 0, as in Caffe. It is empty if any line has a label."""
+    entries = []
+    for number, line in numbered_lines(path):
+        *name, last = line.rsplit(maxsplit=1)
+        if name and whole_number(last) is not None:
+            return []
+        entries.append(Entry(line, 0, number))
+    return entries
+
+
 def read_image_list(path: StrPath) -> list[Entry]:
     """The label is a line's last word, so a name may have spaces in it."""
     entries = []

@@ -1,6 +1,7 @@
 """Decides which gradients a backward pass computes, once the layers have their parameters."""
 
 from pycaffe_lite.graph.graph import Graph, Value
+from pycaffe_lite.schema import messages as pb
 
 
 def plan_gradients(graph: Graph, force: bool) -> None:
@@ -26,6 +27,7 @@ def plan_gradients(graph: Graph, force: bool) -> None:
             any(op.propagate_down) or any(blob.needs_grad for blob in layer.blobs)
         )
     _block_leaks(graph)
+    _keep_placeholders_from_losses(graph)
 
 
 def _follow_parameters(graph: Graph) -> None:
@@ -46,6 +48,17 @@ def _follow_losses(graph: Graph) -> None:
         if not any(y.loss_weight or y in receiving for y in op.tops):
             op.needs_backward, op.propagate_down = False, [False] * len(op.bottoms)
         receiving.update(x for x, on in zip(op.bottoms, op.propagate_down, strict=True) if on)
+
+
+def _keep_placeholders_from_losses(graph: Graph) -> None:
+    reasons: dict[Value, str] = {}
+    for op in graph.ops:
+        reasons |= {op.tops[i]: reason for i, reason in op.layer.placeholders.items()}
+        if reason := next((reasons[x] for x in op.bottoms if x in reasons), None):
+            reasons |= dict.fromkeys(op.tops, reason)
+            is_loss = any(y.loss_weight for y in op.tops)
+            if is_loss and op.needs_backward and op.layer.phase == pb.TRAIN:
+                op.faults.append(f"{op.layer} would learn from made-up values: {reason}")
 
 
 def _block_leaks(graph: Graph) -> None:

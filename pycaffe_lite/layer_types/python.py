@@ -4,6 +4,7 @@ import sys
 import sysconfig
 from collections.abc import Sequence
 from contextlib import suppress
+from enum import IntEnum
 from importlib import import_module
 from importlib.util import find_spec
 from inspect import signature
@@ -18,6 +19,16 @@ from pycaffe_lite.errors import CaffeError, NetError, suggestion
 from pycaffe_lite.schema import messages as pb
 
 
+class Phase(IntEnum):
+    """It equals the number that BVLC's pycaffe gives, and prints as the name that forks give."""
+
+    TRAIN = pb.TRAIN
+    TEST = pb.TEST
+
+    def __str__(self) -> str:
+        return self.name
+
+
 class UserLayer:
     """`caffe.Layer`, the base of a user's layer.
 
@@ -30,9 +41,11 @@ class UserLayer:
     name: str
     spec: pb.LayerParameter
     param_str: str
+    param_str_: str
+    """The same, under the name that older forks use."""
     settings: dict[str, Any]
     """The settings block, if the class has a type of its own through `register_layer`."""
-    phase: int
+    phase: Phase
     blobs: BlobList
     """The learnable parameters."""
 
@@ -82,7 +95,8 @@ class Python(Layer):
         return [blob for blob, param in pairs if not param.lr_mult]
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
-        self._start(find_class(self.spec), bottom, top, param_str=self.spec.python_param.param_str)
+        text = self.spec.python_param.param_str
+        self._start(find_class(self.spec), bottom, top, param_str=text, param_str_=text)
 
     def _start(self, cls: type[UserLayer], bottom: Blobs, top: Blobs, **attributes: Any) -> None:
         names = zip(self.spec.bottom, self.spec.top, strict=False)
@@ -93,7 +107,7 @@ class Python(Layer):
         for name, value in (("name", self.name), ("spec", self.spec)):
             if not hasattr(self._user, name):
                 setattr(self._user, name, value)
-        for name, value in {**attributes, "phase": self.phase}.items():
+        for name, value in {**attributes, "phase": Phase(self.phase)}.items():
             setattr(self._user, name, value)
         self._call("setup", self._seen(bottom, top), list(top))
 

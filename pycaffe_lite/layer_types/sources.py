@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from math import prod
 from typing import TypeVar
 from zlib import crc32
 
@@ -82,7 +83,10 @@ class DummyData(Source):
 
 @register("MemoryData")
 class MemoryData(Source):
-    """Batches (N, C, H, W) and their labels from arrays, in order, wrapping at their end."""
+    """Batches (N, C, H, W) and their labels from arrays, in order, wrapping at their end.
+
+    The items may also be given flat, as (N, C·H·W).
+    """
 
     num_tops = 2
     roles = Role.SOURCE | Role.TAKES_ARRAYS
@@ -101,15 +105,17 @@ class MemoryData(Source):
     def set_arrays(self, data: ArrayLike, labels: ArrayLike) -> None:
         """Starts on new arrays. They are not copied, so later changes to them are seen."""
         data, labels = np.asarray(data), np.asarray(labels)
-        batch_size, *item = self.batch_shape
+        item = self.batch_shape[1:]
         if data.dtype.kind not in "biuf" or labels.dtype.kind not in "biuf":
             raise NetError(f"{self}: the arrays hold {data.dtype} and {labels.dtype}, not numbers")
-        if list(data.shape[1:]) != item:
-            raise NetError(f"{self}: the data has shape {data.shape}, not N items of {tuple(item)}")
+        if data.shape[1:] not in (item, (prod(item),)):
+            raise NetError(
+                f"{self}: the data has shape {data.shape}, not N items of {item} or of {prod(item)}"
+            )
         if labels.shape[:1] != data.shape[:1] or labels.size != len(data):
             raise NetError(f"{self}: {len(data)} items have labels of shape {labels.shape}")
-        if not len(data) or len(data) % batch_size:
-            raise NetError(f"{self}: {len(data)} items do not make whole batches of {batch_size}")
+        if not len(data):
+            raise NetError(f"{self}: the arrays are empty")
         if self.ranks.count > 1 and not self.ranks.agree([_checksum(data), _checksum(labels)]):
             raise NetError(
                 f"{self}: the ranks have different arrays; give them all the same ones, "
@@ -123,7 +129,7 @@ class MemoryData(Source):
         if not self.arrays:
             raise NetError("it has no data yet; call set_input_arrays first")
         batch_size, length = self.batch_shape[0], len(self.arrays[0])
-        start = self.position % length // batch_size * batch_size
+        start = self.position % length
         end = start + batch_size * self.ranks.count
         own = (start + self.ranks.rank, end, self.ranks.count)
         rows = slice(*own) if end <= length else np.arange(*own) % length

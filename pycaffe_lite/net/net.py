@@ -20,6 +20,7 @@ from pycaffe_lite.graph.phases import in_phase
 from pycaffe_lite.graph.splits import with_splits
 from pycaffe_lite.net import memory
 from pycaffe_lite.net.batches import Arrays, Collector, batches
+from pycaffe_lite.net.display import layer_table
 from pycaffe_lite.net.exclusion import OneThread
 from pycaffe_lite.net.execution import Callback, Execution
 from pycaffe_lite.net.node import Node
@@ -34,11 +35,13 @@ from pycaffe_lite.net.weights import (
 )
 from pycaffe_lite.net.wiring import collecting_seldom, connect
 from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.schema.fields import Definition, as_message
 from pycaffe_lite.schema.text import read_net
+from pycaffe_lite.schema.upgrade import upgrade_net
 
 
 class Net:
-    """Layers and the blobs between them, built from a prototxt.
+    """Layers and the blobs between them, built from a prototxt, a NetParameter or a NetSpec.
 
     Call it as `Net(file, phase, weights=...)` or as `Net(file, weights, phase)`. `fork` settles the
     layer types that forks of Caffe use differently.
@@ -46,7 +49,7 @@ class Net:
 
     def __init__(
         self,
-        network_file: AnyPath,
+        network_file: AnyPath | Definition,
         phase: int | AnyPath,
         level: int | None = None,
         stages: Iterable[str] | None = None,
@@ -58,7 +61,11 @@ class Net:
             weights, phase, level = phase, -1 if level is None else level, None
         if phase not in (pb.TRAIN, pb.TEST):
             raise NetError("a Net needs a phase: TRAIN or TEST")
-        spec = read_net(path := Path(fsdecode(network_file)))
+        if isinstance(given := as_message(network_file), pb.NetParameter):
+            upgrade_net(spec := pb.copy_of(given), "the net")
+            path = None
+        else:
+            spec = read_net(path := Path(fsdecode(given)))
         spec.state.MergeFrom(pb.NetState(phase=phase, level=level, stage=stages))
         settle(spec, fork, [] if weights is None else [fsdecode(weights)])
         self._build(spec, path)
@@ -320,6 +327,10 @@ class Net:
     def __repr__(self) -> str:
         phase = pb.PHASE_NAMES[self.phase]
         return f"<Net {self.name!r} {phase}: {len(self.layers)} layers, outputs {self.outputs}>"
+
+    def _repr_html_(self) -> str:
+        title = f"{self.name or 'Net'}, {pb.PHASE_NAMES[self.phase]}"
+        return layer_table(title, self.nodes, sum(x.blob.count for x in self.parameters))
 
 
 def _names(values: list[Value]) -> list[str]:

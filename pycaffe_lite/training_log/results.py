@@ -26,6 +26,7 @@ _OUTPUT = re.compile(
     rf"(?P<name>(?:(?! \(\* ).)*) = (?P<value>{_NUMBER})"  # A name may hold " = 1" itself.
     rf"(?: \(\* \S+ = (?P<weighted>{_NUMBER}) loss\))?"
 )
+_ZEROS = re.compile(r"Exact zeros: (?P<zeros>\d+) of (?P<weights>\d+) weights")
 _SEEMS_A_RESULT = re.compile(
     r"Iteration \d.{0,200}\b(?:loss|lr) ?=|Testing net \(|net output.{0,9}#|Test (?:score|loss:)"
 )
@@ -45,6 +46,8 @@ class Record:
     """The weighted sum of all losses. In training, `average_loss` smooths it."""
     outputs: dict[str, list[float]] = field(default_factory=dict)
     loss_outputs: set[str] = field(default_factory=set)
+    zeros: float | None = None
+    """The share of the weights that are exactly zero. A proximal run logs it with each test."""
 
 
 class Rate(NamedTuple):
@@ -111,6 +114,8 @@ class _Reader:
         elif (found := _TEST_LOSS.match(line.message)) and (test := self._current(line, "Test")):
             test.loss = _number(found["value"])
             self._outputs_seen[line.thread].add(("total",))
+        elif (found := _ZEROS.match(line.message)) and (test := self._current(line, "Test")):
+            test.zeros = int(found["zeros"]) / max(1, int(found["weights"]))
         else:
             return False
         return True

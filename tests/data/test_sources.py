@@ -198,7 +198,7 @@ def test_memory_data_resumes_once_it_has_arrays():
 @pytest.mark.parametrize(
     ("items", "labels", "message"),
     [
-        (ITEMS[:5], LABELS[:5], "5 items do not make whole batches of 2"),
+        (ITEMS[:0], LABELS[:0], "the arrays are empty"),
         (ITEMS[:, 0], LABELS, r"the data has shape \(6, 1, 3\)"),
         (ITEMS, LABELS[:4], r"6 items have labels of shape \(4,\)"),
         (ITEMS, list("abcdef"), "not numbers"),

@@ -11,18 +11,21 @@ from pycaffe_lite.cli.tables import table
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.logs import printable
 from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.solver.overrides import parse_overrides
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="a net's or a solver's prototxt")
     options.add_shape_argument(parser)
     parser.add_argument("--phase", choices=pb.PHASE_NAMES, help="(default: both)")
+    options.add_set_argument(parser)
     options.add_state_arguments(parser)
 
 
 def run(args: Namespace) -> None:
     phase = pb.PHASE_NAMES.index(args.phase) if args.phase else None
-    report = check(args.file, shapes=dict(args.shape), phase=phase, **options.net_state(args))
+    shapes, overrides, state = dict(args.shape), parse_overrides(args.set), options.net_state(args)
+    report = check(args.file, shapes=shapes, phase=phase, overrides=overrides, **state)
     lines = [f"error: {problem}" for problem in report.problems]
     lines += [f"note: {note}" for note in report.notes]
     for net in report.nets:

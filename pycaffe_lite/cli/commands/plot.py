@@ -1,4 +1,4 @@
-"""Draw the loss, accuracy and learning rate in training logs."""
+"""Draw the loss, accuracy, share of zeros and learning rate in training logs."""
 
 import re
 from argparse import ArgumentParser, Namespace
@@ -14,7 +14,7 @@ from pycaffe_lite.files import refuse_overwriting
 from pycaffe_lite.logs import printable
 from pycaffe_lite.training_log import TrainingLog
 
-_PANELS = ("loss", "accuracy", "other outputs", "learning rate")
+_PANELS = ("loss", "accuracy", "other outputs", "share of zeros", "learning rate")
 _MOST_MARKERS = 60
 
 _Curves = dict[tuple[str, str], list[tuple[int, float]]]
@@ -57,6 +57,8 @@ def _points(log: TrainingLog) -> Iterator[tuple[str, str, int, float]]:
         net = {None: "train", 0: "test"}.get(record.test_net, f"test #{record.test_net}")
         if record.loss is not None:
             yield "loss", net, record.iteration, record.loss
+        if record.zeros is not None:
+            yield "share of zeros", "weights", record.iteration, record.zeros
         for name, values in record.outputs.items():
             if len(values) == 1 and name not in record.loss_outputs:
                 is_accuracy = re.search(r"acc|top.?\d", name, re.IGNORECASE)
@@ -86,7 +88,8 @@ def _draw_panel(axes: Any, curves: _Curves, colours: dict[tuple[str, str], str])
             axes.scatter(lost, [1] * len(lost), **top_edge, **marks)
             axes.update_datalim([(min(lost), 1), (max(lost), 1)], updatey=False)
     values = [value for points in curves.values() for _, value in points if isfinite(value)]
-    if axes.get_ylabel() != "accuracy" and values and 0 < 30 * min(values) < max(values):
+    is_a_share = axes.get_ylabel() in ("accuracy", "share of zeros")
+    if not is_a_share and values and 0 < 30 * min(values) < max(values):
         axes.set_yscale("log")
     axes.grid(alpha=0.3)
     if curves:

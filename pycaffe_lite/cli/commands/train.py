@@ -12,6 +12,9 @@ from tempfile import TemporaryDirectory
 from pycaffe_lite.backends.threads import get_num_threads
 from pycaffe_lite.cli import gflags, options
 from pycaffe_lite.cli.progress import progress_bar
+from pycaffe_lite.cli.tensorboard import writing_curves
+from pycaffe_lite.compat.python2.importing import suggesting_python2
+from pycaffe_lite.compat.scripts import welcome_old_code
 from pycaffe_lite.core.ranks import job
 from pycaffe_lite.files import locate
 from pycaffe_lite.logs import log, log_event, log_net, log_reading, write_line
@@ -21,18 +24,24 @@ from pycaffe_lite.parallel.starting import start_ranks
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.text import read_solver
 from pycaffe_lite.solver import Solver
+from pycaffe_lite.solver.latest import saved_states
+from pycaffe_lite.solver.overrides import override, parse_overrides
+from pycaffe_lite.solver.snapshots import snapshot_prefix
+
+_LATEST = "latest"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--solver", required=True, metavar="FILE", help="the solver's prototxt")
-    start = parser.add_mutually_exclusive_group()
-    start.add_argument("--snapshot", metavar="FILE", help="resume from this .solverstate")
-    start.add_argument(
-        "--weights",
-        type=options.comma_list,
-        metavar="FILES",
-        help="start from these .caffemodel files, comma-separated",
-    )
+    options.add_set_argument(parser)
+    add = parser.add_argument
+    help = "resume from this .solverstate, or with `latest` from the newest, if there is one"
+    add("--snapshot", metavar="FILE", help=help)
+    help = "start from these .caffemodel files, comma-separated"
+    add("--weights", type=options.comma_list, metavar="FILES", help=help)
+    add("--tensorboard", type=Path, metavar="DIR", help="write curves for TensorBoard there")
+    options.add_python2_argument(parser)
+    parser.set_defaults(refuse=parser.error)
     gflags.add_switch(
         parser, "overwrite", "replace an earlier run's snapshots, without moving them aside"
     )
@@ -48,6 +57,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    if args.weights and args.snapshot not in (None, _LATEST):
+        args.refuse("--weights is not allowed with --snapshot, unless that is `latest`")
     # mpiexec dies of SIGHUP, but passes SIGUSR1 on. Windows has neither, and Ctrl-Break instead.
     effects = {"SIGINT": args.sigint_effect, "SIGTERM": "stop", "SIGUSR1": "snapshot"}
     effects |= dict.fromkeys(("SIGHUP", "SIGBREAK"), args.sighup_effect)
@@ -60,9 +71,13 @@ def run(args: Namespace) -> None:
     # Until training starts there is nothing to save, so a stop simply ends the process.
     actions: dict[str, Callable[[], None]] = {"stop": partial(signal.raise_signal, signal.SIGTERM)}
     with following_orders(actions):
-        solver = _prepare(args)
+        if args.python2:
+            welcome_old_code(python2=True)
+        with suggesting_python2():
+            solver = _prepare(args)
         actions |= {"stop": solver.request_stop, "snapshot": solver.request_snapshot}
-        with _steering(effects, actions), progress_bar(solver):
+        curves = writing_curves(solver, args.tensorboard)
+        with _steering(effects, actions), progress_bar(solver), curves:
             solver.solve()
 
 
@@ -79,10 +94,14 @@ def _run_ranks(count: int, command_line: list[str], effects: dict[str, str]) -> 
 
 def _prepare(args: Namespace) -> Solver:
     settings = read_solver(args.solver)
+    override(settings, parse_overrides(args.set))
     settings.train_state.MergeFrom(pb.NetState(level=args.level, stage=args.stage))
     settings.MergeFrom(pb.SolverParameter(fork=args.fork))
-    if args.weights or args.snapshot:
-        settings.weights[:] = [str(locate(name, None)) for name in args.weights or ()]
+    state = args.snapshot
+    if state == _LATEST:
+        state = _latest_state(snapshot_prefix(settings, Path(args.solver)))
+    if state or args.weights:
+        settings.weights[:] = [] if state else [str(locate(name, None)) for name in args.weights]
     wishes_gpu = settings.HasField("solver_mode") and pb.enum_name(settings, "solver_mode") == "GPU"
     options.select_device(args, settings.device_id if wishes_gpu else None)
 
@@ -101,12 +120,23 @@ def _prepare(args: Namespace) -> Solver:
         ):
             if names:
                 log(f"    {fate}: {', '.join(names)}")
-    if args.snapshot:
-        log(f"Resuming from {args.snapshot}")
-        solver.restore(args.snapshot)
+    if state:
+        log(f"Resuming from {state}")
+        solver.restore(state)
     for net in (solver.net, *solver.test_nets):
         net.debug_listeners.append(log_reading)
     return solver
+
+
+def _latest_state(prefix: str) -> Path | None:
+    if not (states := job().broadcast(None if job().rank else saved_states(prefix))):
+        log(f"There is no snapshot at {prefix} yet, so training starts from the beginning")
+        return None
+    if job().rank == 0:
+        newest = max(reversed(states), key=lambda state: state.stat().st_mtime_ns)
+        if newest != states[-1]:
+            log(f"{states[-1]} is the furthest on, but {newest} was written later", severity="W")
+    return Path(states[-1])
 
 
 @contextmanager

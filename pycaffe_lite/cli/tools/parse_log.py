@@ -75,6 +75,8 @@ def _cells(record: Record) -> Iterator[tuple[str, float]]:
     for name, values in outputs.items():
         for index, value in enumerate(values):
             yield (f"{name}[{index}]{net}" if len(values) > 1 else name + net), value
+    if record.zeros is not None:
+        yield "ExactZeros", record.zeros
 
 
 def _as_text(name: str) -> str:

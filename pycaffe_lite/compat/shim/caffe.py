@@ -3,5 +3,7 @@
 import sys
 
 import pycaffe_lite
+from pycaffe_lite.compat.scripts import welcome_old_code
 
 sys.modules[__name__] = pycaffe_lite
+welcome_old_code(python2=False)

@@ -2,9 +2,23 @@
 
 import numpy as np
 
-from pycaffe_lite.core import ONE_OR_TWO, Array, Blobs, Layer, NetError, register
+from pycaffe_lite.core import ONE_OR_TWO, Array, Blobs, Layer, NetError, Role, register
+from pycaffe_lite.core.layer import describe
 from pycaffe_lite.layer_types.entropy_losses import NormalizedLoss, SoftmaxWithLoss
 from pycaffe_lite.layer_types.losses import ElementwiseLoss
+from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.schema.upgrade import NET_UPGRADES
+
+
+def refuse_fixed_divisors(net: pb.NetParameter) -> None:
+    """Only the two losses here know PRE_FIXED. Others would take it for some other mode."""
+    for layer in net.layer:
+        p = layer.loss_param
+        if p.normalization == p.PRE_FIXED and not layer.type.endswith("LossOHEM"):
+            raise NetError(f"{describe(layer)}: only the OHEM losses take PRE_FIXED")
+
+
+NET_UPGRADES.append(refuse_fixed_divisors)
 
 
 class _MayFixDivisor(NormalizedLoss):
@@ -95,6 +109,7 @@ class BoxAnnotatorOHEM(Layer):
     """
 
     num_bottoms, num_tops = 4, 2
+    roles = Role.SCORER
     differentiable_bottoms = ()
     needs_host = True
 

@@ -82,10 +82,8 @@ class GreedyDecoder(Layer):
     default_blank = 0
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        p, (self.steps, self.samples, classes) = (
-            self.spec.ctc_decoder_param,
-            sequence_shape(bottom[0]),
-        )
+        p = self.spec.ctc_decoder_param
+        self.steps, self.samples, classes = sequence_shape(bottom[0])
         given = p.blank_index if p.HasField("blank_index") else self.default_blank
         self.blank, self.merge = blank_class(given, classes), p.ctc_merge_repeated
         top[0].reshape(self.samples, self.steps, 1, 1)
@@ -96,7 +94,7 @@ class GreedyDecoder(Layer):
 
 
 class CTCLoss(Loss):
-    """The mean over samples of −log P, where P sums softmax(x) over the paths that spell its labels.
+    """The samples' mean −log P. P is the chance, under softmax(x), that a path spells the labels.
 
     As in warp-ctc, the gradient is that of the sum, and labels that no path spells cost nothing.
     """
@@ -126,7 +124,7 @@ class CTCLoss(Loss):
 
 
 class _Lattice:
-    """Sums over paths, as logarithms. A sample's states are its labels, with a blank around each."""
+    """Sums over paths, as logarithms. A sample's states are its labels, between blanks."""
 
     def __init__(self, scores: Array, labels: Array, lengths: Array, blank: int) -> None:
         counts = (labels != NOTHING).sum(1)
@@ -150,8 +148,8 @@ class _Lattice:
             self.arriving[t] += _advance(self.arriving[t - 1], self.skips)
         last = self.arriving[lengths - 1, np.arange(len(labels))]
         likelihoods = np.logaddexp.reduce(last + self.ends, axis=1)
-        self.counts = (lengths > 0) & ~np.isneginf(likelihoods)
-        self.costs = np.where(self.counts, -likelihoods, 0)
+        self.is_possible = (lengths > 0) & ~np.isneginf(likelihoods)
+        self.costs = np.where(self.is_possible, -likelihoods, 0)
 
     def gradient(self) -> Array:
         """softmax(x), less the share of P that goes through each class at each step."""
@@ -162,7 +160,7 @@ class _Lattice:
             leaving = np.where(self.lengths[:, None] == t + 1, self.ends, leaving)
             shares = np.exp(self.arriving[t] + leaving + self.costs[:, None])
             np.subtract.at(gradient[t], (samples, self.states), shares)
-            gradient[t, ~self.counts | (self.lengths <= t)] = 0
+            gradient[t, ~self.is_possible | (self.lengths <= t)] = 0
             leaving = _advance((leaving + self.emitted[t])[:, ::-1], self.skips[:, ::-1])[:, ::-1]
         return gradient
 

@@ -1,5 +1,6 @@
 """What RNN and LSTM share: the loop over time, and the state that outlives a forward pass."""
 
+from collections.abc import Container
 from math import prod
 
 from pycaffe_lite.core import Array, Blob, Blobs, Layer, Role, Shape, register
@@ -21,7 +22,7 @@ class Recurrent(Layer):
 
     num_bottoms, num_tops = range(2, 6), range(1, 4)
     roles = Role.LINEAR
-    differentiable_bottoms = (0, 2, 3, 4)
+    differentiable_bottoms: Container[int] = (0, 2, 3, 4)
     state: Blob
     num_gates = num_states = 1
     """The sizes of z and of the state, in units of H."""

@@ -60,15 +60,13 @@ class LabelsequenceAccuracy(Layer):
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         self.shape = samples, _, self.classes = ctc.sequence_shape(bottom[0], "(N, T, C)")
-        self.blank = ctc.blank_class(
-            self.spec.labelsequence_accuracy_param.blank_label, self.classes
-        )
+        p = self.spec.labelsequence_accuracy_param
+        self.blank = ctc.blank_class(p.blank_label, self.classes)
         ctc.check_label_rows(bottom[1], samples)
         top[0].reshape()
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         path = bottom[0].values.read_on_host().reshape(self.shape).argmax(2)
         labels = ctc.label_rows(bottom[1], self.classes, self.blank)
-        top[0].values.assign(
-            (ctc.edit_distances(labels, ctc.spelled(path, self.blank)) == 0).mean()
-        )
+        distances = ctc.edit_distances(labels, ctc.spelled(path, self.blank))
+        top[0].values.assign((distances == 0).mean())

@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from pycaffe_lite.core import Array, Blobs, NetError, register
+from pycaffe_lite.core import Array, Blobs, NetError, Role, register
 from pycaffe_lite.layer_types.labels import indices
 from pycaffe_lite.layer_types.losses import Loss
 
@@ -16,6 +16,7 @@ class CenterLoss(Loss):
     A centre's gradient is Σ (c − x) / (1 + count) over its samples, whatever the loss weight.
     """
 
+    roles = Role.SCORER  # Not LOSS: in the fork its loss weight is 0 unless one is given.
     checks_bottoms = True
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:

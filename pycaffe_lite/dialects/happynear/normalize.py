@@ -8,10 +8,10 @@ _NORMS = ("L1", "L2")
 
 
 def _evidence(spec: pb.LayerParameter) -> str:
-    given = fields_given(spec, "normalize_param") or fields_given(
-        spec.softmax_param, "normalize_type"
-    )
-    return given or ("two tops" if len(spec.top) == 2 else "")
+    if len(spec.top) == 2:
+        return "two tops"
+    misplaced = fields_given(spec.softmax_param, "normalize_type")
+    return fields_given(spec, "normalize_param") or misplaced
 
 
 @register("Normalize", evidence=_evidence, is_usual=True)
@@ -23,6 +23,7 @@ class Normalize(Layer):
 
     num_tops = ONE_OR_TWO
     eps = 1e-6
+    axes: tuple[int, ...] = (1,)
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         kind, stray = self.spec.normalize_param.normalize_type, self.spec.softmax_param
@@ -52,12 +53,12 @@ class Normalize(Layer):
         norms, dx = self._norms(x), bottom[0].grads.write(*self.shape)
         y = x / norms
         norm_slopes = y if self.is_l2 else self.xp.sign(x)
-        dx[...] = dy - norm_slopes * (y * dy).sum(1, keepdims=True)
+        dx[...] = dy - norm_slopes * (y * dy).sum(self.axes, keepdims=True)
         if not p.fix_gradient:
             dx /= norms
         if p.bp_norm and len(top) > 1:
             dx += norm_slopes * top[1].grads.read()
 
     def _norms(self, x: Array) -> Array:
-        sums = (x * x if self.is_l2 else abs(x)).sum(1, keepdims=True) + self.eps
+        sums = (x * x if self.is_l2 else abs(x)).sum(self.axes, keepdims=True) + self.eps
         return self.xp.sqrt(sums) if self.is_l2 else sums

@@ -15,13 +15,13 @@ class Lstm(LSTM):
     """
 
     num_bottoms, num_tops = ONE_OR_TWO, range(1, 2)
-    differentiable_bottoms, settings_field = (0,), "lstm_param"
+    differentiable_bottoms = (0,)
+    settings_field = "lstm_param"
 
     def has_stream_axis(self, shape: Shape) -> bool:
         """Whether the input is (T, N, ...), as in later forks. Unless told, three axes show it."""
-        return len(shape) == 3 and not (
-            self.spec.fork or self.spec.lstm_param.HasField("batch_size")
-        )
+        is_told = self.spec.fork or self.spec.lstm_param.HasField("batch_size")
+        return len(shape) == 3 and not is_told
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.lstm_param

@@ -10,7 +10,7 @@ from pycaffe_lite.export.registry import lowers
 def normalize(g: OnnxGraph, layer: Normalize, x: Tensor) -> list[Tensor]:
     rank, missing = len(x.shape), [1] * (4 - len(x.shape))
     image = g.reshape(x, [*[0] * rank, *missing]) if missing else x
-    sums = g.op("ReduceSumSquare" if layer.is_l2 else "ReduceL1", image, axes=[1])
+    sums = g.op("ReduceSumSquare" if layer.is_l2 else "ReduceL1", image, axes=layer.axes)
     sums = g.op("Add", sums, g.floats(layer.eps, "eps"))
     norms = g.op("Sqrt", sums) if layer.is_l2 else sums
     y = g.op("Div", image, norms)

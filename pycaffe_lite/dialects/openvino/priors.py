@@ -63,6 +63,6 @@ class PriorBox(priors.PriorBox):
         for side, density in zip(p.fixed_size, map(int, p.density), strict=True):
             whole, gap = int(side), side // density
             usual = [(whole, whole), *oblongs(side, aspect_ratios(p))]
-            shifts = (np.arange(density) + 0.5) * gap - whole // 2
+            shifts = (np.arange(density) + 0.5) * gap - whole / 2
             boxes.append(centred(oblongs(side, p.fixed_ratio) or usual, shifts.tolist()))
         return np.concatenate(boxes)

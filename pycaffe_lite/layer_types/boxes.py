@@ -28,10 +28,14 @@ def decode(offsets: Array, priors: Array, coding: str) -> Array:
 
 def overlaps(a: Array, b: Array) -> Array:
     """Intersection over union, with broadcasting. A box with no area overlaps nothing."""
+    shared = _intersections(a, b)
+    return shared / np.where(shared > 0, _areas(a) + _areas(b) - shared, 1)
+
+
+def _intersections(a: Array, b: Array) -> Array:
     width = np.minimum(a[..., 2], b[..., 2]) - np.maximum(a[..., 0], b[..., 0])
     height = np.minimum(a[..., 3], b[..., 3]) - np.maximum(a[..., 1], b[..., 1])
-    shared = np.maximum(width, 0) * np.maximum(height, 0)
-    return shared / np.where(shared > 0, _areas(a) + _areas(b) - shared, 1)
+    return np.maximum(width, 0) * np.maximum(height, 0)
 
 
 def _areas(boxes: Array) -> Array:
@@ -56,8 +60,8 @@ def suppress(
     `limit`. Each marked box multiplies the limit by `eta`. All lists take their steps together.
     """
     boxes = np.moveaxis(np.moveaxis(boxes, -1, 0).copy(), 0, -1)  # Each corner is contiguous.
-    waiting, lists = passed.copy(), np.arange(len(boxes))
-    kept, largest = np.zeros_like(passed), np.zeros_like(boxes[..., 0])
+    waiting, lists, areas = passed.copy(), np.arange(len(boxes)), _areas(boxes)
+    kept, largest = np.zeros_like(passed), np.zeros_like(areas)
     allowed = np.float32(limit)
     for _ in range(most or passed.shape[1]):
         if not waiting.any():
@@ -65,7 +69,9 @@ def suppress(
         winners = lists, waiting.argmax(1)
         kept[winners] |= waiting[winners]
         waiting[winners] = False
-        largest = np.fmax(largest, overlaps(boxes, boxes[winners][:, None]))
+        shared = _intersections(boxes, boxes[winners][:, None])
+        with np.errstate(invalid="ignore"):  # Two boxes with no area give NaN, which fmax skips.
+            largest = np.fmax(largest, shared / (areas + areas[winners][:, None] - shared))
         if allowed > ADAPTS_ABOVE:
             allowed *= np.float32(eta)
         waiting &= largest <= allowed

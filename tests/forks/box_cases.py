@@ -2,7 +2,7 @@
 
 faceboxes            sfzhang15/FaceBoxes        b52cc92f9362d3adc08d54666aeb9ebb62fdb7da
 textboxes            MhLiao/TextBoxes           fd4d7a96dce686938a8485ea5c2e895df592610a
-textboxes_plusplus   MhLiao/TextBoxes_plusplus  39d4898de1504c53a2ed3d67966a57b3595836d0
+textboxespp          MhLiao/TextBoxes_plusplus  39d4898de1504c53a2ed3d67966a57b3595836d0
 refinedet            sfzhang15/RefineDet        52b6fe23dc1a160fe710b7734576dca509bf4fae
 yolo                 eric612/MobileNet-YOLO     69b4441cb3ec8d553fbdef788ad033e246f901bd
 openvino             OpenVINO 2026.5.1, on the CPU in float32
@@ -56,7 +56,7 @@ priors("faceboxes plain", "min_size: 40.7 max_size: 60.9 aspect_ratio: 2 clip: t
 priors("textboxes clipped", f"min_size: 30.5 max_size: 50.5 aspect_ratio: [2, 5] {VARIANCES}")
 priors("textboxes unclipped", "min_size: 30.5 aspect_ratio: 7 flip: false clip: false")
 priors(
-    "textboxes_plusplus denser",
+    "textboxespp denser",
     "min_size: [20.5, 30] max_size: [25.5, 45] aspect_ratio: 3 step: 30 offset: 0.25 "
     "denser_prior_boxes: true",
 )
@@ -89,9 +89,9 @@ FIRST_STAGE = {"objectness": OBJECTNESS, "first": (2, 4 * COUNT)}
 REGIONS = np.insert(PRIORS[0, 0].reshape(-1, 4) * [50, 40, 50, 40], 0, 0, 1).reshape(1, 1, -1)
 IN_PIXELS = "normalized: false input_width: 50 input_height: 40 variance_encoded_in_target: true"
 detection("textboxes boxes", CENTRED, 4)
-detection("textboxes_plusplus polygons", CENTRED, 12)
-detection("textboxes_plusplus own polygons", f"{CENTRED} share_location: false", 36)
-detection("textboxes_plusplus rectangles", f"{CENTRED} use_polygon: false", 9)
+detection("textboxespp polygons", CENTRED, 12)
+detection("textboxespp own polygons", f"{CENTRED} share_location: false", 36)
+detection("textboxespp rectangles", f"{CENTRED} use_polygon: false", 9)
 detection("refinedet both", f"{CENTRED} objectness_score: 0.4", 4, **FIRST_STAGE)
 detection("refinedet corners", "code_type: CORNER_SIZE background_label_id: 1", 4, **FIRST_STAGE)
 detection(

@@ -45,11 +45,14 @@ def test_opencv_keeps_the_fractions(fork, low, high):
     assert_close(make_net(text, fork=fork).forward()["y"], expected, 1e-6)
 
 
-def test_a_prior_box_with_widths_is_clustered():
-    case = RECORDED["openvino clustered"]
-    settings = case.settings.replace('fork: "openvino"', "")
-    net = make_net(inputs(**case.bottoms) + layer("PriorBox", "x image", "y", settings))
-    assert_close(net.forward()["y"], case.expected(net), 1e-5)
+@pytest.mark.parametrize("sizes", ["min_size: 10.5 max_size: 20.75", "width: 9.4 height: 15.5"])
+def test_priors_as_in_opencv4(sizes, opencv4):
+    settings = f"prior_box_param {{ {sizes} clip: false variance: 0.1 }}"
+    text = inputs(x=(1, 1, 24, 32)) + conv("x", "grid", 1, "kernel_size: 8 stride: 8")
+    net = make_net(text + layer("PriorBox", "grid x", "y", settings), caffe.TEST, fork="opencv")
+    net.save("net.caffemodel")
+    (expected,) = opencv4.run("net.prototxt", "net.caffemodel", {"x": net.blobs["x"].data}, [])
+    assert_close(net.forward()["y"], expected, 1e-5)
 
 
 def detector(priors, counts, offsets=4, more=""):
@@ -80,7 +83,7 @@ DENSER = [f"{settings} denser_prior_boxes: true" for settings in TEXT]
     [
         (detector(FACES, (21, 1)), "faceboxes", "21 priors a cell from layer 'priors0'"),
         (detector(TEXT, (4, 2)), "textboxes", "4 priors a cell from layer 'priors0'"),
-        (detector(DENSER, (4, 2), offsets=12), "textboxes_plusplus", "denser_prior_boxes"),
+        (detector(DENSER, (4, 2), offsets=12), "textboxespp", "denser_prior_boxes"),
         (detector(TEXT, (2, 1), more="first_scores first_offsets"), "refinedet", "five bottoms"),
     ],
     ids=lambda value: value if value.isidentifier() else "",
@@ -124,7 +127,7 @@ def test_counts_that_fit_no_fork_are_refused(text):
     assert "priors need offsets of shape" in problem.message
 
 
-@pytest.mark.parametrize("name", ["textboxes boxes", "textboxes_plusplus polygons"])
+@pytest.mark.parametrize("name", ["textboxes boxes", "textboxespp polygons"])
 def test_nothing_found(name):
     net = RECORDED[name].net()
     export_onnx(net, "net.onnx")

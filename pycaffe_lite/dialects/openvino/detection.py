@@ -3,7 +3,7 @@
 import numpy as np
 
 from pycaffe_lite.core import Array, Blob, Blobs, NetError, register
-from pycaffe_lite.dialects.ssd import detection
+from pycaffe_lite.layer_types.detector import Detector
 from pycaffe_lite.schema import messages as pb
 
 
@@ -13,7 +13,7 @@ def _evidence(spec: pb.LayerParameter) -> str:
 
 
 @register("DetectionOutput", evidence=_evidence, needs_evidence=True)
-class DetectionOutput(detection.DetectionOutput):
+class DetectionOutput(Detector):
     """SSD's, but the priors are regions: (image, x1, y1, x2, y2) in pixels, with no variances.
 
     They have the shape (1 or images, 1, 5 · regions). `input_width` and `input_height` turn them

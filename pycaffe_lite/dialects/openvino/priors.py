@@ -18,14 +18,12 @@ def _listed(p: Any, *fields: str) -> str:
 
 @register("PriorBoxClustered")
 class PriorBoxClustered(priors.PriorBox):
-    """SSD's PriorBox, with a box for each `width` and `height`."""
+    """SSD's PriorBox, with a box for each `width` and `height`. It reads no other sizes."""
 
     @classmethod
     def cell_boxes(cls, p: Any) -> Array:
         if not len(p.width) == len(p.height) > 0:
             raise NetError("prior_box_param needs a width and a height for each box")
-        if others := _listed(p, *_USUAL, *_DENSE, "aspect_ratio"):
-            raise NetError(f"width and height leave no use for {others}")
         require_positive(p, *_CLUSTERED)
         return centred(list(zip(p.width, p.height, strict=True)))
 
@@ -53,6 +51,8 @@ class PriorBox(priors.PriorBox):
     @classmethod
     def cell_boxes(cls, p: Any) -> Array:
         if _listed(p, *_CLUSTERED):
+            if others := _listed(p, *_USUAL, *_DENSE, "aspect_ratio"):
+                raise NetError(f"width and height leave no use for {others}")
             return PriorBoxClustered.cell_boxes(p)
         require_positive(p, *_DENSE, "aspect_ratio")
         if not (len(p.fixed_size) == len(p.density) > 0 and min(p.density) >= 1):

@@ -6,8 +6,8 @@ import numpy as np
 
 from pycaffe_lite.core import Array, Blobs, NetError, fields_given, register
 from pycaffe_lite.dialects.settling import NET_EVIDENCE
-from pycaffe_lite.dialects.ssd import detection
 from pycaffe_lite.layer_types.boxes import decode
+from pycaffe_lite.layer_types.detector import Detector
 from pycaffe_lite.schema import messages as pb
 
 
@@ -18,7 +18,7 @@ def _evidence(spec: pb.LayerParameter) -> str:
 
 
 @register("DetectionOutput", evidence=_evidence)
-class DetectionOutput(detection.DetectionOutput):
+class DetectionOutput(Detector):
     """SSD's, after a first stage that has judged and moved the priors.
 
     A fourth bottom has two scores for each prior. Where the second is below `objectness_score`,

@@ -7,8 +7,9 @@ import numpy as np
 
 from pycaffe_lite.core import Array, Blobs, register
 from pycaffe_lite.dialects.settling import NET_EVIDENCE
-from pycaffe_lite.dialects.ssd import detection, priors
+from pycaffe_lite.dialects.ssd import priors
 from pycaffe_lite.dialects.ssd.heads import shown_by_counts
+from pycaffe_lite.layer_types.detector import Detector
 from pycaffe_lite.schema import messages as pb
 
 _FIELDS = {"min_size", "max_size", "aspect_ratio", "flip", "clip", "variance"}
@@ -40,7 +41,7 @@ class PriorBox(PairedPriors):
 
 
 @register("DetectionOutput")
-class DetectionOutput(detection.DetectionOutput):
+class DetectionOutput(Detector):
     """SSD's, but the boxes that stay are then clipped to the image."""
 
     def detect(self, offsets: Array, scores: Array, priors: Array, variances: Array) -> Array:

@@ -1,11 +1,8 @@
-"""OpenVINO's layers."""
+"""OpenVINO's DetectionOutput."""
 
 from pycaffe_lite.dialects.openvino.detection import DetectionOutput
-from pycaffe_lite.export.lowerings.ssd import Priors, detect, lowers_detector, prior_box
+from pycaffe_lite.export.detectors import Priors, detect, lowers_detector
 from pycaffe_lite.export.onnx_graph import OnnxGraph, Tensor
-from pycaffe_lite.export.registry import lowers
-
-lowers("PriorBoxClustered")(prior_box)
 
 
 @lowers_detector("openvino/DetectionOutput")

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from pycaffe_lite.core import Array, Shape
 from pycaffe_lite.dialects.refinedet import DetectionOutput
 from pycaffe_lite.export.boxes import decode
-from pycaffe_lite.export.lowerings.ssd import detect, lowers_detector, read_priors, small_offsets
+from pycaffe_lite.export.detectors import detect, lowers_detector, read_priors, small_offsets
 from pycaffe_lite.export.onnx_graph import OnnxGraph, Tensor
 from pycaffe_lite.export.registry import samples
 

@@ -1,16 +1,19 @@
-"""The last layer of TextBoxes++."""
+"""A DetectionOutput with outlines."""
 
-from pycaffe_lite.dialects.textboxes_plusplus import CLOCKWISE, DetectionOutput
+from pycaffe_lite.dialects.textboxespp import CLOCKWISE, DetectionOutput
 from pycaffe_lite.export.boxes import halves
-from pycaffe_lite.export.lowerings.ssd import Priors, detect, lowers_detector, moved, read_priors
+from pycaffe_lite.export.detectors import (
+    Priors,
+    detection_output,
+    lowers_detector,
+    moved,
+)
 from pycaffe_lite.export.onnx_graph import OnnxGraph, Tensor
 
 
-@lowers_detector("textboxes_plusplus/DetectionOutput")
-def detection_output(g: OnnxGraph, layer: DetectionOutput, *bottoms: Tensor) -> Tensor:
-    offsets, scores, priors = bottoms[:3]
-    g.watch(offsets, scores, priors)
-    return detect(g, layer, offsets, scores, read_priors(g, layer, priors), _with_outlines)
+@lowers_detector("textboxespp/DetectionOutput")
+def outlined_output(g: OnnxGraph, layer: DetectionOutput, *bottoms: Tensor) -> Tensor:
+    return detection_output(g, layer, *bottoms, move=_with_outlines)
 
 
 def _with_outlines(g: OnnxGraph, layer: DetectionOutput, offsets: Tensor, priors: Priors) -> Tensor:

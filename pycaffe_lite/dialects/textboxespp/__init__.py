@@ -6,8 +6,8 @@ import numpy as np
 
 from pycaffe_lite.core import Array, Blobs, NetError, fields_given, register
 from pycaffe_lite.dialects.settling import NET_EVIDENCE
-from pycaffe_lite.dialects.ssd import detection
 from pycaffe_lite.dialects.textboxes import PairedPriors
+from pycaffe_lite.layer_types.detector import Detector
 from pycaffe_lite.schema import messages as pb
 
 CLOCKWISE = [0, 1, 2, 1, 2, 3, 0, 3]
@@ -27,7 +27,7 @@ class PriorBox(PairedPriors):
     "DetectionOutput",
     evidence=lambda spec: fields_given(spec.detection_output_param, "use_polygon"),
 )
-class DetectionOutput(detection.DetectionOutput):
+class DetectionOutput(Detector):
     """SSD's, with an outline after each box, in the offsets and in the rows.
 
     That is the (x, y) of four corners. Under `use_polygon: false` it is a rotated rectangle: the
@@ -62,7 +62,7 @@ def _after_its_priors(net: pb.NetParameter) -> Iterator[tuple[pb.LayerParameter,
         if layer.prior_box_param.HasField("denser_prior_boxes"):
             reason = f"layer '{layer.name}' has denser_prior_boxes"
         elif reason and layer.type == "DetectionOutput":
-            yield layer, "textboxes_plusplus", reason
+            yield layer, "textboxespp", reason
 
 
 NET_EVIDENCE.append(_after_its_priors)

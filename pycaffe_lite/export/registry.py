@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from pycaffe_lite.core import Layer, Role
+from pycaffe_lite.core.registry import meanings_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,7 +24,8 @@ def kind_of(layer: Layer) -> str:
     spec = layer.spec
     if Role.IMPORTS_CODE in layer.roles:
         return f"{spec.python_param.module}.{spec.python_param.layer}"
-    own = f"{spec.fork}/{spec.type}"
+    forks = (fork for fork, m in meanings_of(spec.type).items() if m.layer_class is type(layer))
+    own = f"{next(forks, spec.fork)}/{spec.type}"
     return own if own in LOWERINGS else str(spec.type)
 
 

@@ -24,9 +24,10 @@ def kind_of(layer: Layer) -> str:
     spec = layer.spec
     if Role.IMPORTS_CODE in layer.roles:
         return f"{spec.python_param.module}.{spec.python_param.layer}"
-    forks = (fork for fork, m in meanings_of(spec.type).items() if m.layer_class is type(layer))
-    own = f"{next(forks, spec.fork)}/{spec.type}"
-    return own if own in LOWERINGS else str(spec.type)
+    # A fork's class that extends another's may use that one's lowering.
+    kinds = {m.layer_class: f"{fork}/{spec.type}" for fork, m in meanings_of(spec.type).items()}
+    inherited = (kinds.get(base, "") for base in type(layer).__mro__)
+    return next(filter(LOWERINGS.__contains__, inherited), str(spec.type))
 
 
 def as_lowered(layer: Layer) -> Any:

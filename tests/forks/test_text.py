@@ -129,7 +129,7 @@ def test_a_continuation_indicator_becomes_a_constant(backend):
         ("Lstm", "x", "", "needs a num_output"),
         ("Lstm", "x", ROWS, "batch_size 2 must divide"),
         ("Lstm", "x x", STREAMS, "needs 3 markers"),
-        ("Lstm", "x", f'fork: "ocr" {STREAMS}', "--fork lstm"),
+        ("Lstm", "x", f'fork: "ocr" {STREAMS}', "--fork junhyukoh"),
         ("Transpose", "x", "transpose_param { dim: 1 }", "each axis"),
         ("Reverse", "x", "reverse_param { axis: 2 }", "no axis 2"),
         ("ContinuationIndicator", "", "", "needs a time_step"),

@@ -1,7 +1,7 @@
 """Turning a map into sequences, and reading them in both directions."""
 
 from pycaffe_lite.core import Blobs, NetError, Role, Shape, register
-from pycaffe_lite.dialects import lstm
+from pycaffe_lite.dialects import junhyukoh
 from pycaffe_lite.layer_types.reversing import Reversing
 from pycaffe_lite.layer_types.shaping import Transposing
 
@@ -29,10 +29,10 @@ class Reverse(Reversing):
 
 
 @register("Lstm")
-class Lstm(lstm.Lstm):
+class Lstm(junhyukoh.Lstm):
     """Turns (T, N, ...) into (T, N, H), whatever `batch_size` says."""
 
     def has_stream_axis(self, shape: Shape) -> bool:
         if len(shape) < 3:
-            raise NetError(f"input {shape} must be (T, N, ...); for rows, give --fork lstm")
+            raise NetError(f"input {shape} must be (T, N, ...); for rows, give --fork junhyukoh")
         return True

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pycaffe_lite.core import Blob
-from pycaffe_lite.dialects.lstm import Lstm
+from pycaffe_lite.dialects.junhyukoh import Lstm
 from pycaffe_lite.export.lowerings import recurrent
 from pycaffe_lite.export.onnx_graph import OnnxGraph, Tensor
 from pycaffe_lite.export.registry import lowers, samples

@@ -34,6 +34,8 @@ V0_SETTINGS = {
     **dict.fromkeys(["multinomial_logistic_loss", "sigmoid", "softmax", "softmax_loss"], ""),
     **dict.fromkeys(["split", "tanh"], ""),
 }
+FORKS_NUMBERS = 9000
+V1_TYPES = [name for name, n in pb.V1LayerParameter.LayerType.items() if n < FORKS_NUMBERS]
 INPUT = 'name: "n" input: "x" input_dim: [1, 2, 3, 4] force_backward: true\n'
 
 
@@ -47,8 +49,8 @@ def v1(kind):
     transform = 'source: "s" scale: 2 mean_file: "m" crop_size: 3 mirror: true'
     blocks = [
         f"{name} {{ {transform * name.startswith(('data', 'image_data', 'window_data'))} }}"
-        for name in pb.V1LayerParameter.DESCRIPTOR.fields_by_name
-        if name.endswith("_param")
+        for name, field in pb.V1LayerParameter.DESCRIPTOR.fields_by_name.items()
+        if name.endswith("_param") and field.number < FORKS_NUMBERS
     ]
     return f"""layers {{ name: "a" type: {kind} bottom: "x" top: "y" {" ".join(blocks)}
         param: ["", "b"] blob_share_mode: PERMISSIVE blobs_lr: [1, 2, 3] weight_decay: 0
@@ -58,7 +60,7 @@ def v1(kind):
 PADDED = v0("padding", "pad: 2", top="p") + v0("conv", bottom="p") + v0("pool", bottom="p")
 NETS = {
     "v0": INPUT + PADDED + "".join(map(v0, V0_SETTINGS, V0_SETTINGS.values())),
-    "v1": INPUT + "".join(map(v1, pb.V1LayerParameter.LayerType.keys())),
+    "v1": INPUT + "".join(map(v1, V1_TYPES)),
 }
 
 

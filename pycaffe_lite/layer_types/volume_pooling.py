@@ -1,4 +1,4 @@
-"""Pooling over any number of axes, which forks for video have."""
+"""Pooling over any number of axes, as clips need it."""
 
 from math import prod
 from typing import NamedTuple

@@ -138,6 +138,9 @@ SCORERS = [
         True,
         caffe.TEST,
     ),
+    Run(
+        "segnet void", "Accuracy", "accuracy_param { ignore_label: 1 }", [SCORES, CLASSES.clip(0, 4)], has_gradient=False
+    ),
     Run("hed balanced", "SigmoidCrossEntropyLoss", "", [SCORES, EDGES]),
     Run("deeplab plain", "SoftmaxWithLoss", "softmaxloss_param { ignore_label: 9 }", _JUDGED),
     Run(

@@ -168,6 +168,14 @@ def test_check_needs_no_data(text, size, label_size):
     assert report.nets[0].layers[0].tops == expected
 
 
+def test_segnets_accuracy_takes_void_labels_as_its_own_files_need(images):
+    text = reader("DenseImageData") + layer(
+        "Accuracy", "data label", "y", "accuracy_param { top_k: 3 }"
+    )
+    share = (images[:3] < 3).mean()
+    assert 0 < make_net(text).forward()["y"] == pytest.approx(share)
+
+
 def test_a_segmenter_learns_and_exports(images):
     for i, image in enumerate(images):
         Image.fromarray(image // 128).save(f"{i}_labels.png")

@@ -139,7 +139,11 @@ SCORERS = [
         caffe.TEST,
     ),
     Run(
-        "segnet void", "Accuracy", "accuracy_param { ignore_label: 1 }", [SCORES, CLASSES.clip(0, 4)], has_gradient=False
+        "segnet void",
+        "Accuracy",
+        "accuracy_param { ignore_label: 1 }",
+        [SCORES, CLASSES.clip(0, 4)],
+        has_gradient=False,
     ),
     Run("hed balanced", "SigmoidCrossEntropyLoss", "", [SCORES, EDGES]),
     Run("deeplab plain", "SoftmaxWithLoss", "softmaxloss_param { ignore_label: 9 }", _JUDGED),

@@ -7,6 +7,7 @@ import numpy as np
 
 from pycaffe_lite.core import ONE_OR_TWO, Array, Blobs, Layer, NetError, Shape
 from pycaffe_lite.layer_types.boxes import decode, suppress
+from pycaffe_lite.schema import messages as pb
 
 INCLUSIVE = np.array([0, 0, 1, 1], np.float32)
 """Adding this to a box whose far corner is its last pixel gives the box's outline."""
@@ -67,7 +68,7 @@ class RegionProposal(Anchored):
     has_two_scales = False
     """Whether a fourth number in the third bottom is the scale of the image's width."""
 
-    def settings(self) -> Any:
+    def settings(self, phase: int) -> Any:
         return self.spec.proposal_param
 
     def anchor_sizes(self, base: int, ratios: Sequence[float], scales: Sequence[float]) -> Array:
@@ -80,10 +81,12 @@ class RegionProposal(Anchored):
         return np.round(x)
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
-        p = self.settings()
+        p = self.settings(self.phase)
         self.stride, self.min_size, self.max_overlap = p.feat_stride, p.min_size, p.nms_thresh
         self.candidates: int = p.pre_nms_topn
         self.most: int = min(p.pre_nms_topn, p.post_nms_topn)
+        self._usual_rows = min(self.most, self.settings(pb.TEST).post_nms_topn)
+        """Until it has run. `check` shows a deploy net once, for both phases."""
         if not (p.ratio and p.scale and all(0 < x < np.inf for x in (*p.ratio, *p.scale))):
             raise NetError("it needs at least one ratio and one scale, all above 0")
         if not (self.stride and p.base_size and self.most and self.max_overlap >= 0):
@@ -95,7 +98,7 @@ class RegionProposal(Anchored):
         self.anchors = ((p.base_size + np.hstack([-sizes, sizes])) / 2).astype(np.float32)
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        self._shape_tops(top, min(self.count_anchors(bottom), self.most))
+        self._shape_tops(top, min(self.count_anchors(bottom), self._usual_rows))
         self.scale_places = [3 if self.has_two_scales and bottom[2].count > 3 else 2, 2]
         """Where the third bottom has the scales of the width and the height."""
 

@@ -9,7 +9,7 @@ from pycaffe_lite.schema import messages as pb
 class ProposalLayer(proposals.ProposalLayer):
     """With the values of `default_config.yml`. In TEST it leaves the suppression to the script."""
 
-    def configured(self) -> dict[str, float]:
-        if self.phase == pb.TRAIN:
+    def configured(self, phase: int) -> dict[str, float]:
+        if phase == pb.TRAIN:
             return {"pre_nms_topn": 1000, "post_nms_topn": 300, "nms_thresh": 0.3, "min_size": 4}
         return {"pre_nms_topn": 1000, "post_nms_topn": 1000, "nms_thresh": 1, "min_size": 0}

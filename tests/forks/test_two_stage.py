@@ -44,11 +44,16 @@ def assert_same_regions(found, expected):
     assert len(found[0]) == len(rois) > 20
     nearest = abs(found[0][:, None] - rois).max(axis=2).argmin(axis=0)
     assert sorted(nearest) == list(range(len(rois)))
+    # Pooling rounds the corners, so it jumps where one lies at half a pixel or half a cell.
+    pixels, cells = (np.round(found[0][nearest] / n) == np.round(rois / n) for n in (1, 16))
+    alike = (pixels & cells).all(1)
+    assert (~alike).sum() <= 2
+    assert_close(found[0][nearest], rois, 1e-4)
     for name, ours, theirs in zip(OUTPUTS, found, expected, strict=True):
         assert np.ptp(theirs[: len(rois)], axis=0).max() > 0.01 * abs(theirs).max(), (
             f"{name} is flat"
         )
-        assert_close(ours[nearest], theirs[: len(rois)], 1e-4, name)
+        assert_close(ours[nearest[alike]], theirs[: len(rois)][alike], 1e-4, name)
 
 
 def compare_with_opencv4(model, opencv4, edit=narrower, sizes=((150, 200), (211, 125))):

@@ -14,6 +14,8 @@ from pycaffe_lite.schema.text import read_solver
 from tests.support import ROOT
 
 ITERATIONS, LOSS_OF_GUESSING = 40, np.log(10)
+CLASSIFIERS = sorted(set((ROOT / "models").iterdir()) - {ROOT / "models/ssd_digits"})
+"""The detector has test_tutorial.py."""
 
 
 def make_databases():
@@ -34,7 +36,7 @@ def train_briefly(path):
     return solver
 
 
-@pytest.mark.parametrize("folder", sorted((ROOT / "models").iterdir()), ids=lambda path: path.name)
+@pytest.mark.parametrize("folder", CLASSIFIERS, ids=lambda path: path.name)
 def test_its_solvers_learn_and_its_deploy_net_takes_their_weights(folder):
     make_databases()
     for path in sorted(folder.glob("*_solver.prototxt")):

@@ -51,7 +51,7 @@ def decode_image(content: bytes, color: bool | None = None, origin: str = "an im
         raise FileError(f"it is not an image that can be read, or it is damaged: {error}") from None
 
 
-def encode_image(image: Array, extension: str, **options: object) -> bytes:
+def encode_image(image: Array, extension: str, **options: Any) -> bytes:
     from PIL import Image
 
     if extension not in _ENCODERS:

@@ -46,8 +46,8 @@ class Annotation(NamedTuple):
         height, width = size = self.size or actual
         if size != actual:
             _warn(
-                f"{self.path} is for an image of {width} x {height}, not {actual[1]} x {actual[0]}; "
-                "its boxes are scaled to fit"
+                f"{self.path} is for an image of {width} x {height}, "
+                f"not {actual[1]} x {actual[0]}; its boxes are scaled to fit"
             )
         objects = []
         for mark in self.marks:
@@ -136,7 +136,7 @@ _ONE_READER = Lock()
 @lru_cache(maxsize=4)
 def _json_index(path: Path, version: int) -> tuple[dict[str | None, Any], dict[str, list[str]]]:
     """Images with their entries, by file name or under None; and the categories' names."""
-    content, names = json.loads(read_text(path)), defaultdict(list)
+    content, names = json.loads(read_text(path)), defaultdict[str, list[str]](list)
     if "images" not in content:
         return {None: [(content.get("image", {}), content["annotation"])]}, names
     entries, images = defaultdict(list), defaultdict[str | None, Any](list)

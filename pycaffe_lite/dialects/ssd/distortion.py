@@ -8,6 +8,7 @@ from pycaffe_lite.schema import messages as pb
 
 _TURN = 180
 """OpenCV keeps a hue in a byte, as half its angle in degrees."""
+_FRACTION_BITS = 12
 _LEVELS = np.arange(256, dtype=np.float32)
 _SIXTHS = (_LEVELS * (6 / _TURN) + np.array([[1], [3], [5]], np.float32)) % 6
 _DIMMING = np.minimum(_SIXTHS, 4 - _SIXTHS).clip(0, 1)
@@ -56,15 +57,20 @@ class Distortion:
 def to_hsv(image: Array) -> tuple[Array, Array, Array]:
     image = np.ascontiguousarray(image)
     values = image.max(0)
-    spread = (values - image.min(0)).astype(np.float32)
+    spread = values - image.min(0)
     blue, green, red = image.astype(np.int16)
-    is_red, is_green = red == values, green == values
-    lean = np.where(is_red, green - blue, np.where(is_green, blue - red, red - green))
-    sixths = lean / np.maximum(spread, 1) + ~is_red * (4 - 2 * is_green.view(np.uint8))
-    hues = np.floor(sixths * (_TURN / 6) + 0.5)
-    hues[hues < 0] += _TURN
-    saturations = spread * 255 / np.maximum(values, 1) + 0.5
-    return hues.astype(np.uint8), saturations.astype(np.uint8), values
+    # The hue lies in the third of the circle around the brightest channel.
+    lean = np.where(green == values, blue - red, red - green + 2 * spread.astype(np.int16))
+    lean = np.where(red == values, green - blue, lean + 2 * spread.astype(np.int16))
+    hues = _ratio(lean, spread, _TURN // 6)
+    hues += (hues < 0) * np.int32(_TURN)
+    return hues.astype(np.uint8), _ratio(spread, values, 255).astype(np.uint8), values
+
+
+def _ratio(above: Array, below: Array, factor: int) -> Array:
+    """factor · above / below, rounded as OpenCV's table of reciprocals rounds it."""
+    reciprocals = np.rint((factor << _FRACTION_BITS) / np.arange(256).clip(1)).astype(np.int32)
+    return (above * reciprocals.take(below) + (1 << _FRACTION_BITS - 1)) >> _FRACTION_BITS
 
 
 def _from_hsv(hues: Array, saturations: Array, values: Array) -> Array:

@@ -26,8 +26,9 @@ def check_rows(blob: Blob, kind: str, columns: int) -> None:
 
 def read_objects(blob: Blob, background: int) -> Array:
     """Without the rows that are only filling."""
-    rows = blob.values.read_on_host().reshape(-1, COLUMNS)
+    rows = blob.values.read_on_host().reshape(-1)[: blob.height * COLUMNS].reshape(-1, COLUMNS)
     rows = rows[rows[:, IMAGE] != -1]
+    rows[:, :INSTANCE] = np.trunc(rows[:, :INSTANCE])
     if not np.isfinite(rows).all():
         raise NetError("the labels hold a number that is not finite")
     if len(wrong := rows[rows[:, LABEL] == background]):

@@ -27,7 +27,7 @@ class ResizingTransform(Transform):
         return super().output_shape(shape)
 
     def apply_to_stack(self, images: Array, batch: Array) -> None:
-        random = np.random.default_rng(self.stream and self.stream.word())
+        random = np.random.default_rng(self.stream.word() if self.stream else 0)
         super().apply_to_stack([self.retouch(image, random) for image in images], batch)
 
     def retouch(self, image: Array, random: np.random.Generator) -> Array:

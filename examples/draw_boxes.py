@@ -19,7 +19,11 @@ def detect(model, picture):
     """Rows of (image, label, score, x1, y1, x2, y2), with corners in fractions of the picture."""
     session = onnxruntime.InferenceSession(model)
     (data,) = session.get_inputs()
-    pixels = np.asarray(picture.resize(data.shape[:1:-1], Image.Resampling.BILINEAR), np.float32)
+    # The file takes any size, but remembers the one that it was trained on.
+    training = session.get_modelmeta().custom_metadata_map[f"transform_param:{data.name}"]
+    size = text_format.Parse(training, caffe_pb2.TransformationParameter()).resize_param
+    resized = picture.resize((size.width, size.height), Image.Resampling.BILINEAR)
+    pixels = np.asarray(resized, np.float32)
     batch = pixels[None, :, :, ::-1].transpose(0, 3, 1, 2)  # Caffe's order is blue, green, red.
     rows = session.run(None, {data.name: batch})[0][0, 0]
     return rows[rows[:, 2] >= LEAST_SCORE]

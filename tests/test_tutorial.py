@@ -10,6 +10,7 @@ from PIL import Image
 
 import pycaffe_lite as caffe
 from pycaffe_lite.cli.main import main
+from pycaffe_lite.export import export_files
 from pycaffe_lite.schema.text import read_net, write_prototxt
 from tests.support import ROOT
 
@@ -48,6 +49,6 @@ def test_it_leads_from_pictures_to_an_export_that_scores_as_the_net_does(monkeyp
     for layer in [x for x in spec.layer if x.include and x.include[0].phase == caffe.TEST]:
         spec.layer.remove(layer)
     write_prototxt("train.prototxt", spec)
-    caffe.export_files("train.prototxt", weights, "raw.onnx")
+    export_files("train.prototxt", weights, "raw.onnx")
     outputs = onnxruntime.InferenceSession("raw.onnx").get_outputs()
     assert {output.name for output in outputs} == {"loc", "conf", "priors"}

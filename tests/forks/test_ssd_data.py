@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import pycaffe_lite as caffe
-from pycaffe_lite.data.images import encode_image, resize_image
+from pycaffe_lite.data.images import encode_image
+from pycaffe_lite.data.resampling import resample
 from pycaffe_lite.dialects.ssd.noise import through_jpeg
 from pycaffe_lite.errors import CaffeError
 from tests.forks.recorded import recorded, recorded_net
@@ -144,11 +145,13 @@ def test_a_resumed_run_and_an_undone_pass_get_the_same_batches(kind, reading):
 def test_the_plain_readers_resize_too():
     images, _ = write_digits(shape=(3, 7, 6))
     write("list.txt", "0.png 4").with_name("0.png").write_bytes(encode_image(images[0], "png"))
-    transform = "resize_param { height: 12 width: 10 } crop_size: 8 mean_value: 1"
+    transform = (
+        "resize_param { height: 12 width: 10 interp_mode: CUBIC } crop_size: 8 mean_value: 1"
+    )
     listed = f'transform_param {{ {transform} }} image_data_param {{ source: "list.txt" }}'
     for text in data(transform=transform), layer("ImageData", "", "data label", listed):
         found = make_net(text, caffe.TEST).forward()["data"][0]
-        assert (found + 1 == resize_image(images[0], 12, 10)[:, 2:10, 1:9]).all()
+        assert (found + 1 == resample(images[0], 12, 10, "CUBIC")[:, 2:10, 1:9]).all()
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,13 @@ import pycaffe_lite as caffe
 from pycaffe_lite import backends
 from pycaffe_lite.backends.reference import Backend
 from pycaffe_lite.errors import NetError
+from pycaffe_lite.schema.text import read_net, read_solver, write_prototxt
 from tests.forks.recorded import assert_as_recorded, recorded, recorded_net
+from tests.forks.scenes import write_scenes
 from tests.support import assert_close, inputs, layer, make_net
 
 BATCH, CLASSES = 2, 3
+YUNET = "yufacedetectnet/yufacedetectnet-open-v1"
 _CENTRES = (np.indices((4, 4)).reshape(2, -1, 1).T + 0.5) / 4
 _HALVES = np.array([0.12, 0.21])[:, None, None]
 PRIORS = np.concatenate([_CENTRES - _HALVES, _CENTRES + _HALVES], -1).reshape(-1, 4)
@@ -146,8 +149,24 @@ def test_mistakes_are_named(settings, row, message):
         loss_net(settings, [row + OBJECTS[0][2:]]).forward()
 
 
-def test_the_published_training_nets_pass_check_without_their_data(zoo):
-    for name in ("mobilenet_ssd/train", "yufacedetectnet/yufacedetectnet-open-v1.train"):
-        report = caffe.check(zoo / f"{name}.prototxt")
-        assert not report.problems
-        assert report.nets[0].layers[-1].tops == {"mbox_loss": ()}
+@pytest.mark.parametrize(
+    ("net", "solver"),
+    [
+        ("mobilenet_ssd/train", "mobilenet_ssd/solver_train"),
+        (f"{YUNET}.train", f"{YUNET}.solver"),
+    ],
+)
+def test_published_training_files_lower_their_loss(net, solver, zoo):
+    assert not caffe.check(zoo / f"{net}.prototxt").problems
+    write_scenes(encoding="jpg")
+    spec, settings = read_net(zoo / f"{net}.prototxt"), read_solver(zoo / f"{solver}.prototxt")
+    reading, size = spec.layer[0].data_param, spec.layer[0].transform_param.resize_param
+    reading.source, reading.batch_size, size.height, size.width = "scenes", 4, 64, 64
+    write_prototxt("net.prototxt", spec)
+    settings.train_net, settings.snapshot_prefix, settings.random_seed = "net.prototxt", "s", 1
+    del settings.test_net[:], settings.test_iter[:]
+    solver, losses = caffe.Solver(settings), []
+    for _ in range(30):
+        solver.step(1)
+        losses.append(solver.net.blobs["mbox_loss"].data.item())
+    assert np.mean(losses[-10:]) < 0.8 * np.mean(losses[:3])

@@ -30,16 +30,19 @@ def _added_fields(spec: pb.LayerParameter) -> str:
 
 class ResizingReader(readers.ImageReader):
     transform: ResizingTransform
-    has_objects = False
+    refused: tuple[str, ...] = _FOR_OBJECTS
 
     def check_settings(self) -> None:
         super().check_settings()
         p = self.spec.transform_param
-        if not self.has_objects and (given := fields_given(p, *_FOR_OBJECTS)):
+        if given := fields_given(p, *self.refused):
             raise NetError(f"only AnnotatedData takes {given}")
         self.transform = ResizingTransform(p, self.phase)
+
+    def shape_without_data(self, top: Blobs, given: Shape | None, opened: bool) -> list[str]:
         if resize := self.transform.resize:
             self.size = resize.size
+        return super().shape_without_data(top, given, opened)
 
 
 @register("Data", evidence=_added_fields, needs_evidence=True)
@@ -60,7 +63,9 @@ class AnnotatedData(Data):
     plain labels instead, the second top is (N, 1, 1, 1).
     """
 
+    refused = ()
     has_objects = True
+    """False if the database's records have plain labels."""
 
     def check_settings(self) -> None:
         super().check_settings()
@@ -78,8 +83,8 @@ class AnnotatedData(Data):
         order = ranks.broadcast(STREAM.word()) if self.settings.shuffle else None
         shard = DatabaseShard(source, pb.enum_name(self.settings, "backend"), ranks, order)
         first = decode_scene(shard.first, source, color)
-        self.is_told = self.spec.annotated_data_param.HasField("anno_type")
-        self.has_objects = first.is_annotated or self.is_told
+        self.has_anno_type = self.spec.annotated_data_param.HasField("anno_type")
+        self.has_objects = first.is_annotated or self.has_anno_type
         load = partial(_load, source, color, self.augmentation)
         self.cursor = Prefetcher(SeededCursor(shard, ranks), load)
         return self.shape_of(first.sample)
@@ -98,8 +103,8 @@ class AnnotatedData(Data):
                     f"{origin}: an image of shape {image.shape} does not fit a batch of {shape}; "
                     "a resize_param gives them one size"
                 )
-            if is_annotated != self.has_objects and not self.is_told:
-                raise FileError(f"{origin}: it has not the kind of label that the first record has")
+            if is_annotated != self.has_objects and not self.has_anno_type:
+                raise FileError(f"{origin}: its kind of label is not the first record's")
         self.shape_tops(top, shape)
         np.stack([scene.sample.image for scene in scenes], out=top[0].values.write_on_host())
         for labels in top[1:]:

@@ -10,6 +10,7 @@ from google.protobuf import text_format
 
 from pycaffe_lite.core import Role, Shape
 from pycaffe_lite.dialects import settle
+from pycaffe_lite.dialects.stand_ins import with_stand_ins
 from pycaffe_lite.errors import CaffeError, ExportError, FileError, suggestion
 from pycaffe_lite.export.options import Options
 from pycaffe_lite.export.refusals import unsupported
@@ -63,7 +64,7 @@ def strip(
     if unknown := options.keys() - Options.__optional_keys__:
         raise ExportError(f"there is no option {', '.join(sorted(unknown))}")
     is_for_training = spec.state.phase == pb.TRAIN or bool(Graph(spec.layer).having(Role.SCORER))
-    whole = in_phase(spec, defined_in)
+    whole = in_phase(with_stand_ins(spec), defined_in)
     graph, outputs = inference.for_inference(whole, freeze_statistics=is_for_training)
     given = _checked_shapes(options.get("shapes") or {}, graph)
     if chosen := options.get("outputs"):

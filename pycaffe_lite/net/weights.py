@@ -8,6 +8,7 @@ from zlib import crc32
 import numpy as np
 
 from pycaffe_lite.core import Blob, Layer, Role, Shape
+from pycaffe_lite.core.registry import meanings_of
 from pycaffe_lite.errors import CaffeError, WeightsError
 from pycaffe_lite.files import StrPath
 from pycaffe_lite.net.node import Node
@@ -68,6 +69,7 @@ def load_weights(
         item for path in paths for item in _fitting_weights(targets, path, skip_misfits).items()
     ]
     sources = dict(stored)
+    _refuse_other_meanings(layers, sources)
     copied = [name for name in targets if name in sources]
     pairs = [
         (targets[name].blobs[position], array)
@@ -89,6 +91,18 @@ def load_weights(
     for blob, array in pairs:
         blob.values.assign(array.values)
     return LoadReport(copied, unloaded, [name for name in sources if name not in targets])
+
+
+def _refuse_other_meanings(layers: Sequence[Layer], stored: binary.StoredWeights) -> None:
+    """A layer without blobs would drop the ones that show it to be another fork's."""
+    for layer in (x for x in layers if x.name in stored and not x.blobs):
+        shapes = [array.values.shape for array in stored[layer.name].values()]
+        for fork, meaning in meanings_of(layer.type).items():
+            if meaning.stores and meaning.stores(shapes):
+                raise WeightsError(
+                    f"{layer} has no blobs, but the weights have those of {fork}'s {layer.type}; "
+                    f"give --fork {fork} (in Python, fork=), or rename the layer"
+                )
 
 
 def _fitting_weights(

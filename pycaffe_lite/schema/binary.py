@@ -15,7 +15,7 @@ from pycaffe_lite.files import MAX_FILE_BYTES, StrPath, as_text, read_bytes, rep
 from pycaffe_lite.limits import check_shape, require_memory
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema import seal
-from pycaffe_lite.schema.upgrade import upgrade_net
+from pycaffe_lite.schema.upgrade import read_volume, upgrade_net
 
 BLOB_LAYOUTS: list[Callable[[pb.BlobProto], NDArray[Any] | None]] = []
 """The dialects' functions, which look for a blob's values where BVLC's fields have none."""
@@ -23,13 +23,13 @@ BLOB_LAYOUTS: list[Callable[[pb.BlobProto], NDArray[Any] | None]] = []
 
 @dataclass(frozen=True)
 class StoredArray:
-    """An array from a file. Old files give every array four axes, which `padded` records."""
+    """An array from a file. Old files give every array four or five axes, as `padded` records."""
 
     values: NDArray[np.float32]
     padded: bool = False
 
     def fits(self, shape: tuple[int, ...]) -> bool:
-        leading_ones = (1,) * (4 - len(shape)) if self.padded else ()
+        leading_ones = (1,) * (self.values.ndim - len(shape)) if self.padded else ()
         return self.values.shape == leading_ones + shape
 
 
@@ -78,6 +78,9 @@ def read_pair_mark(path: StrPath) -> int:
 
 
 def decode_array(blob: pb.BlobProto, origin: str) -> StoredArray:
+    with locating(origin):
+        if (volume := read_volume(blob)) is not None:
+            return StoredArray(volume, padded=True)
     padded = any(blob.HasField(axis) for axis in ("num", "channels", "height", "width"))
     shape = (blob.num, blob.channels, blob.height, blob.width) if padded else tuple(blob.shape.dim)
     with locating(origin):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from pycaffe_lite.core.metrics import metric_faults
 from pycaffe_lite.errors import SolverError, locating, not_one_of
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.solver.penalties import PENALTIES
@@ -38,6 +39,7 @@ def settings_faults(p: pb.SolverParameter) -> Iterator[str]:
     if is_proximal(p) and min(p.base_lr, *(getattr(p, name) for name in _DECAYS)) < 0:
         yield "the proximal mode takes no negative decay or base_lr"
     yield from schedule_faults(p)
+    yield from metric_faults(p)
     yield from _target_faults(p)
 
 

@@ -22,7 +22,6 @@ from pycaffe_lite.solver.checkpoint import Checkpoint
 from pycaffe_lite.solver.earlier import EarlierRuns
 from pycaffe_lite.solver.exchange import Exchange
 from pycaffe_lite.solver.nets import build_nets
-from pycaffe_lite.solver.rates import learning_rate
 from pycaffe_lite.solver.rescue import Rescue, bad_loss
 from pycaffe_lite.solver.settings import check_edits, check_settings, weights_files
 from pycaffe_lite.solver.snapshots import Snapshots, check_writable, snapshot_prefix
@@ -64,7 +63,7 @@ class Solver:
         self.listeners: list[Callable[[events.Event], None]] = []
         self._on_start: list[Callable[[], object]] = []
         self._on_gradients_ready: list[Callable[[], object]] = []
-        self._updater = Updater(self._settings, self.net.parameters)
+        self._updater = Updater(self._settings, self.net)
         prefix, nets = snapshot_prefix(param, defined_in), [self.net, *self.test_nets]
         with locating(defined_in):
             require_for_training([net.nodes for net in nets], self._updater.buffers())
@@ -82,7 +81,7 @@ class Solver:
     def lr(self) -> float:
         """The learning rate of the next update."""
         self._take_settings()
-        return learning_rate(self._settings, self.iter)
+        return self._updater.schedule.rate(self.iter)
 
     def step(self, iterations: int) -> None:
         """Runs that many updates, with the tests and snapshots that fall due."""
@@ -254,6 +253,7 @@ class Solver:
             self._exchange.watch_gradients()
         for callback in self._on_gradients_ready:
             callback()
+        self._updater.schedule.note_loss(loss, self.iter)
         loss, rate = self._smoothed(loss), self.lr
         if self._due(p.display):
             (since, then), now = self._last_display, perf_counter()
@@ -268,7 +268,7 @@ class Solver:
         self._emit(events.Stepped(self.iter, loss))
 
     def _update(self, passes: int) -> None:
-        rate = learning_rate(self._settings, self.iter)
+        rate = self._updater.schedule.rate(self.iter)
         self._rescue.is_updating, self._checkpoint.is_held = True, False
         self._updater.apply(rate, self.iter, passes)
         self._exchange.watch_weights()

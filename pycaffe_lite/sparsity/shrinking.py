@@ -97,6 +97,8 @@ def _run(net: Net) -> None:
     for node in _steps(net, seed=0):
         if not all(np.isfinite(top.values.read_on_host()).all() for top in node.top):
             raise NetError(f"on random input, {node.layer} gives values that are not finite")
+        if node.op.is_a(Role.MIXES_CHANNELS) and not node.bottom[0].count:
+            raise NetError(f"on random input, {node.layer} gets no samples to compare the nets on")
 
 
 def _difference(before: Net, after: Net, outputs: list[str]) -> float:

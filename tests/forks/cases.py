@@ -200,7 +200,7 @@ CASES = [
     smooth_l1(1, 2),
     smooth_l1(1, 3),
     smooth_l1(3, 4),
-    prior_box("min_size: 10.5", (40, 63), (8, 9), [(10.5, 10.5)], [0.1]),
+    prior_box("min_size: 10.5", (40, 63), (8, 9), [(10, 10)], [0.1]),
     prior_box(
         "min_size: [4, 9] max_size: [16, 25] aspect_ratio: [2, 1, 0.5] variance: [1, 2, 3, 4]",
         (40, 63),

@@ -6,8 +6,7 @@ import pytest
 
 import pycaffe_lite as caffe
 from pycaffe_lite.errors import ExportError
-from pycaffe_lite.export import export_onnx
-from pycaffe_lite.export.lowerings import ssd
+from pycaffe_lite.export import detectors, export_onnx
 from pycaffe_lite.export.verify import open_session
 from tests.forks import formulas
 from tests.forks.cases import CASES, X
@@ -89,7 +88,7 @@ def test_the_check_finds_a_detector_wrong_that_noise_leaves_silent(monkeypatch):
     text = inputs(x=IMAGE) + SSD.replace("threshold: 0.1", "threshold: 50")
     net = make_net(text, caffe.TEST)
     export_onnx(net, "net.onnx")
-    monkeypatch.setattr(ssd, "_clipped", lambda g, boxes, clips: g.op("Relu", boxes))
+    monkeypatch.setattr(detectors, "_clipped", lambda g, boxes, clips: g.op("Relu", boxes))
     with pytest.raises(ExportError, match=r"starting at layer 'y' \(DetectionOutput\)"):
         export_onnx(net, "wrong.onnx")
 

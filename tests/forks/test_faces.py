@@ -133,6 +133,13 @@ def test_which_normalize_is_meant(settings, others, options, fork):
     assert ("y" in net.params) == (fork == "ssd")
 
 
+def test_a_scale_that_is_loaded_later_is_not_dropped():
+    text = inputs(x=X) + dense("x", "a", 2) + layer("Normalize", "a", "y")
+    make_net(text, fork="ssd").save("scaled.caffemodel")
+    with pytest.raises(caffe.CaffeError, match="give --fork ssd"):
+        make_net(text).copy_from("scaled.caffemodel")
+
+
 def test_normalize_in_place_keeps_its_shape():
     net = make_net(inputs(x=(1, 2)) + layer("Power", "x", "y") + layer("Normalize", "y", "y"))
     export_onnx(net, "net.onnx")

@@ -61,6 +61,7 @@ def test_gradients_are_finite_differences_in_float64(case, backend):
             for step in (STEP, -2 * STEP):
                 blob.data[...] += step * direction
                 sides.append((exact.forward()["y"] * weights).sum())
+            blob.data[...] += STEP * direction
             terms = gradient * direction
             assert abs((sides[0] - sides[1]) / (2 * STEP) - terms.sum()) <= 1e-5 * abs(terms).sum()
 
@@ -71,6 +72,7 @@ def test_gradients_are_finite_differences_in_float64(case, backend):
         ("BN", "bn_param { momentum: 0.5 }"),
         ("BN", "bn_param { bn_mode: INFERENCE }"),
         ("Normalize", ""),
+        ("Normalize", "norm_param { }"),
         ("ShuffleChannel", "shuffle_channel_param { group: 3 }"),
     ],
 )

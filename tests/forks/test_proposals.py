@@ -187,6 +187,12 @@ def test_a_module_that_is_installed_runs_itself(installed):
     assert_close(make_net(text).forward()["rois"], [[7] * 5], 0)
 
 
+def test_an_export_uses_the_stand_in_even_so(installed):
+    original = ORIGINALS[0]
+    export_onnx(original.net(), "net.onnx")
+    original.assert_gives(*open_session("net.onnx").run(["rois", "p"], original.feed))
+
+
 def test_another_package_of_that_name_is_not_the_module(monkeypatch, tmp_path):
     write("lib/layers/__init__.py", "raise ImportError")
     monkeypatch.syspath_prepend(tmp_path / "lib")

@@ -8,6 +8,7 @@ from pycaffe_lite.export import export_files, export_onnx
 from pycaffe_lite.export.verify import open_session
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.text import read_net, write_prototxt
+from pycaffe_lite.sparsity import shrink
 from tests.forks.published import draw_weights, load
 from tests.support import assert_close, conv, dense, inputs, layer, make_net
 
@@ -116,6 +117,11 @@ def test_the_number_of_regions_follows_the_data_down_to_none(pooling, backend):
         assert net.backward(y=np.ones(y.shape))["data"].any() == bool(len(y))
         counts.append(len(y))
     assert counts[1] > counts[0] > counts[2] == 0
+
+
+def test_shrink_refuses_what_it_cannot_compare():
+    with pytest.raises(caffe.CaffeError, match="gets no samples"):
+        shrink(small_detector(POOLINGS[0]), "small")
 
 
 def test_opencvs_proposal_keeps_small_regions(opencv4):

@@ -70,7 +70,7 @@ def settle(
     for layer in (layer for layer in undecided if not layer.fork):
         if chosen := next((each[0] for each in choices(layer) if len(each) == 1), None):
             layer.fork = chosen.fork
-            if chosen.fork != BVLC:
+            if chosen.stores and chosen.stores(stored().get(layer.name, [])):
                 found.setdefault(chosen.fork, f"the weights of {describe(layer)} show it")
     for complete in COMPLETIONS:
         complete(net)

@@ -48,7 +48,8 @@ def schedule_faults(p: pb.SolverParameter) -> Iterator[str]:
         yield f"gamma must not be negative, but is {p.gamma:g}"
     if policy in ("step", "sigmoid", "stepdecr") and p.stepsize <= 0:
         yield f"lr_policy '{policy}' needs a stepsize above 0"
-    if policy in ("poly", "cosine") and p.max_iter <= 0:
+    # A solver that only tests says `max_iter: 0`, and needs no rate.
+    if policy in ("poly", "cosine") and (p.max_iter < 0 or not p.HasField("max_iter")):
         yield f"lr_policy '{policy}' needs a max_iter above 0"
     if policy == "multifixed" and not len(p.stagelr) == len(p.stageiter) > 0:
         yield "lr_policy 'multifixed' needs a stagelr for each stageiter, and at least one"
@@ -87,7 +88,7 @@ class Schedule:
 
     def rate(self, iteration: int) -> float:
         p = self._settings
-        if p.lr_policy == "poly" and iteration > p.max_iter:
+        if p.lr_policy == "poly" and (iteration > p.max_iter or not p.max_iter):
             raise SolverError(f"lr_policy 'poly' has no rate past max_iter {p.max_iter}")
         try:
             rate = self._warming_rate(iteration)

@@ -203,6 +203,8 @@ def test_no_module_outside_its_folder_names_a_fork():
     forks = {path.parent.name for path in package.glob("dialects/*/__init__.py")} - {"bvlc"}
     assert {"ssd", "hed"} < forks
     forks.remove("opencv")  # As a library, it is named wherever we match its pixels or serve it.
+    tools = {"convert_annoset": "ssd"}
     for path in set(package.rglob("*.py")) - set(package.glob("dialects/*/*.py")):
         named = set(re.findall("[a-z0-9]+", path.read_text(encoding="utf-8").lower())) & forks
-        assert named <= ({path.stem} if path.parent.name == "lowerings" else set()), path
+        own = path.stem if path.parent.name == "lowerings" else tools.get(path.stem)
+        assert named <= {own}, path

@@ -16,9 +16,9 @@ import numpy as np
 from workloads import Builder
 
 import pycaffe_lite as caffe
+from pycaffe_lite.data.annoset import encode_scene
 from pycaffe_lite.data.database import write_database
 from pycaffe_lite.data.images import encode_image, resize_image
-from pycaffe_lite.dialects.ssd.records import encode_scene
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.text import read_net
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from pycaffe_lite.data.annoset import encode_scene
 from pycaffe_lite.data.database import write_database
 from pycaffe_lite.data.images import encode_image
-from pycaffe_lite.dialects.ssd.records import encode_scene
 from pycaffe_lite.schema import messages as pb
 from tests.support import layer
 

@@ -4,9 +4,9 @@ from argparse import ArgumentParser, Namespace
 
 from pycaffe_lite.cli import gflags
 from pycaffe_lite.cli.tools.convert_imageset import add_image_arguments, report_progress
+from pycaffe_lite.data.annoset import Annoset
+from pycaffe_lite.data.annotations import READERS, read_label_map
 from pycaffe_lite.data.images import checked_size
-from pycaffe_lite.dialects.ssd.annoset import Annoset
-from pycaffe_lite.dialects.ssd.annotations import READERS, read_label_map
 from pycaffe_lite.errors import FileError
 from pycaffe_lite.logs import log
 

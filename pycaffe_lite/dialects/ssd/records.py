@@ -1,6 +1,5 @@
-"""A database's records of images with their objects."""
+"""Reading a database's records of images with their objects."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,13 +15,6 @@ from pycaffe_lite.errors import FileError, locating
 from pycaffe_lite.schema import messages as pb
 
 
-class Object(NamedTuple):
-    label: int
-    box: Iterable[float]
-    """(x1, y1, x2, y2), in fractions of the image."""
-    difficult: bool
-
-
 class Scene(NamedTuple):
     sample: Sample
     objects: Array
@@ -30,18 +22,6 @@ class Scene(NamedTuple):
     is_encoded: bool
     is_annotated: bool
     """False if it has one label for the whole image instead."""
-
-
-def encode_scene(datum: pb.Datum, objects: Iterable[Object] | None) -> bytes:
-    """Objects are grouped by label, in order of appearance, and numbered within each group."""
-    record = pb.AnnotatedDatum(datum=datum, type=None if objects is None else "BBOX")
-    groups = {}
-    for label, (x1, y1, x2, y2), difficult in objects or ():
-        if label not in groups:
-            groups[label] = record.annotation_group.add(group_label=label).annotation
-        box = pb.NormalizedBBox(xmin=x1, ymin=y1, xmax=x2, ymax=y2, difficult=difficult)
-        groups[label].add(instance_id=len(groups[label]), bbox=box)
-    return bytes(record.SerializeToString())
 
 
 def decode_scene(record: Record, database: Path, color: bool | None) -> Scene:

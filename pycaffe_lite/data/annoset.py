@@ -2,22 +2,21 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from pycaffe_lite.core import Array, Shape
+from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.core.random import STREAM
+from pycaffe_lite.data.annotations import READERS, Annotation, Object, Size
 from pycaffe_lite.data.database import new_database
 from pycaffe_lite.data.image_list import Entry, ImageLoader, read_image_list
 from pycaffe_lite.data.images import decode_image, encode_image, resize_image
 from pycaffe_lite.data.imageset import LONGEST_KEY, image_format
 from pycaffe_lite.data.lists import Finder, numbered_lines, place
 from pycaffe_lite.data.prefetch import load_each
-from pycaffe_lite.dialects.ssd.annotations import READERS, Annotation, Size
-from pycaffe_lite.dialects.ssd.records import encode_scene
 from pycaffe_lite.errors import FileError, locating
 from pycaffe_lite.files import StrPath
 from pycaffe_lite.schema import messages as pb
@@ -29,6 +28,18 @@ _PAIR = re.compile(
     re.IGNORECASE,
 )
 _NO_LABEL = -1
+
+
+def encode_scene(datum: pb.Datum, objects: Iterable[Object] | None) -> bytes:
+    """Objects are grouped by label, in order of appearance, and numbered within each group."""
+    record = pb.AnnotatedDatum(datum=datum, type=None if objects is None else "BBOX")
+    groups = {}
+    for label, (x1, y1, x2, y2), difficult in objects or ():
+        if label not in groups:
+            groups[label] = record.annotation_group.add(group_label=label).annotation
+        box = pb.NormalizedBBox(xmin=x1, ymin=y1, xmax=x2, ymax=y2, difficult=difficult)
+        groups[label].add(instance_id=len(groups[label]), bbox=box)
+    return bytes(record.SerializeToString())
 
 
 @dataclass(frozen=True)

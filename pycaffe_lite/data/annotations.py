@@ -3,7 +3,7 @@
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from math import isfinite
 from pathlib import Path, PureWindowsPath
@@ -14,7 +14,6 @@ from xml.etree import ElementTree
 import numpy as np
 
 from pycaffe_lite.data.lists import whole_number
-from pycaffe_lite.dialects.ssd.records import Object
 from pycaffe_lite.errors import FileError, locating, suggestion
 from pycaffe_lite.files import StrPath, read_bytes, read_text
 from pycaffe_lite.schema import messages as pb
@@ -23,6 +22,13 @@ from pycaffe_lite.schema.text import parse_file
 Size = tuple[int, int]
 """A height and a width."""
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+
+
+class Object(NamedTuple):
+    label: int
+    box: Iterable[float]
+    """(x1, y1, x2, y2), in fractions of the image."""
+    difficult: bool
 
 
 class _Mark(NamedTuple):

@@ -12,17 +12,21 @@ import pycaffe_lite as caffe
 from pycaffe_lite import backends
 from pycaffe_lite.solver.rules import RULES
 from tests import devices, strict_device
-from tests.forks.cases import CASES
+from tests.forks import box_cases, cases, test_faces, test_regions, test_text, test_video, test_yolo
 from tests.parity.building import one_layer
 from tests.parity.families import FAMILIES
 from tests.parity.probes import draw
-from tests.support import conv, data, dense, layer, make_net, make_solver, write_digits
+from tests.support import conv, data, dense, inputs, layer, make_net, make_solver, write_digits
 
 SOURCES = {"Data", "DummyData", "HDF5Data", "ImageData", "MemoryData", "WindowData"}
+SOURCES |= {"AnnotatedData", "DenseImageData", "ImageLabelmapData", "ImageSegData"}
 # The table in docs/gpu.md.
 UPLOADING = {*SOURCES, "BatchReindex", "DetectionOutput", "Filter", "ROIPooling", "STOCHASTIC"}
+UPLOADING |= {"PSROIPooling", "ROIAlign"}
 CHECKING = {"Embed", "Upsample"}
-ON_THE_HOST = {"DetectionOutput", "HDF5Output", "Python"}
+ON_THE_HOST = {"DetectionOutput", "HDF5Output", "Python", "Proposal", "BoxAnnotatorOHEM"}
+ON_THE_HOST |= {"MultiBoxLoss", "DetectionEvaluate", "SegAccuracy", "LabelsequenceAccuracy"}
+ON_THE_HOST |= {"CtcLoss", "WarpCTCLoss", "CTCGreedyDecoder"}
 
 
 @pytest.fixture(autouse=True)
@@ -44,7 +48,17 @@ def nets():
     yield filled(one_layer("Swish", x=(2, 3)))
     yield filled(one_layer("Clip", "clip_param { min: 0 max: 1 }", x=(2, 3)))
     yield make_net(layer("Parameter", "", "y", "parameter_param { shape { dim: 3 } }"))
-    yield from (case.net() for case in CASES)
+    steps = "continuation_indicator_param { time_step: 3 batch_size: 2 }"
+    yield make_net(layer("ContinuationIndicator", "", "y", steps))
+    for kind, block in (
+        ("CenterLoss", "center_loss"),
+        ("MarginInnerProduct", "margin_inner_product"),
+    ):
+        head = layer(kind, "x label", "y", f"{block}_param {{ num_output: 2 }} loss_weight: 1")
+        yield make_net("force_backward: true " + inputs(x=(2, 3), label=(2,)) + head)
+    for module in (cases, test_faces, test_regions, test_text, test_video, test_yolo):
+        yield from (case.net() for case in module.CASES)
+    yield from (case.net() for case in box_cases.RECORDED.values())
     for family in FAMILIES:
         with chdir(mkdtemp(dir=Path.cwd())):
             family.prepare()

@@ -112,9 +112,10 @@ def test_all_unsupported_layers_are_listed(settings):
         export_files("odd.prototxt", "a.caffemodel", "net.onnx")
 
 
-def test_a_crop_with_two_meanings_is_refused():
+def test_an_offset_settles_a_crop_with_two_meanings():
     text = IMAGE + conv("x", "a", 2, "kernel_size: 3 pad: 3")
-    assert_refused(trained(text + layer("Crop", "a x", "y")), "2 aligns 'y'")
+    with pytest.raises(caffe.CaffeError, match=r"from \(2, 2\)"):
+        trained(text + layer("Crop", "a x", "y"))
     assert_exports_right(trained(text + layer("Crop", "a x", "y", "crop_param { offset: 0 }")))
 
 

@@ -20,6 +20,7 @@ from pycaffe_lite.dialects.ssd.transform import ResizingTransform
 from pycaffe_lite.errors import FileError, locating
 from pycaffe_lite.layer_types import readers
 from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.schema.upgrade import reserve_fields
 
 _FOR_OBJECTS = ("distort_param", "expand_param", "emit_constraint")
 
@@ -122,3 +123,8 @@ def _load(
     with locating(scene.sample.origin):
         image, objects = augmentation.apply(scene, np.random.default_rng(seed))
     return scene._replace(sample=scene.sample._replace(image=image), objects=objects)
+
+
+reserve_fields(
+    "transform_param", ["resize_param", "noise_param"], "AnnotatedData", "Data", "ImageData"
+)

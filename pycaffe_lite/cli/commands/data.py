@@ -15,6 +15,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     source.add_argument(
         "--from", dest="folder", metavar="DIR", help="read the four idx files from this folder"
     )
+    help = "use the 12,000 digits that come with the package"
+    source.add_argument(
+        "--sample", dest="folder", action="store_const", const=mnist.SAMPLE, help=help
+    )
     source.add_argument(
         "--mirror", default=mnist.MIRROR, metavar="URL", help="download from (default: %(default)s)"
     )

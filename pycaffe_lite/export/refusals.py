@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from pycaffe_lite.core import Layer, Role
 from pycaffe_lite.core.layer import fillers
 from pycaffe_lite.core.registry import meanings_of
-from pycaffe_lite.dialects.settling import DOUBTS
 from pycaffe_lite.errors import ExportError
 from pycaffe_lite.export.registry import LOWERINGS, kind_of
 from pycaffe_lite.graph import Op
 from pycaffe_lite.layer_types.python import find_class
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.weights import not_finite
+from pycaffe_lite.schema.text import ABSENT_TYPES
 
 
 def unsupported(ops: Iterable[Op]) -> str:
@@ -25,8 +25,8 @@ def unsupported(ops: Iterable[Op]) -> str:
                 reasons.append(f"cannot import {kind_of(op.layer)}: {error}")
         if kind_of(op.layer) not in LOWERINGS or op.why_unknown:
             names.append(str(op.layer))
-        if op.why_unknown and meanings_of(op.spec.type):
-            reasons.append(op.why_unknown)  # It says how to choose among the forks.
+        if op.why_unknown and (meanings_of(op.spec.type) or op.spec.type in ABSENT_TYPES):
+            reasons.append(op.why_unknown)  # It says what to do.
     verdict = f"there is no ONNX form for {', '.join(names)}"
     return "; ".join([*dict.fromkeys(reasons), verdict]) if names else ""
 
@@ -68,6 +68,3 @@ def refuse_unusable(net: Net, outputs: list[str]) -> None:
         raise ExportError("an input is changed in place and is also an output; rename that top")
     if layer := not_finite(net.core_layers):
         raise ExportError(f"{layer} has weights that are not finite")
-    steps = [(node.layer, node.bottom, node.top) for node in net.nodes]
-    if doubts := [doubt for find in DOUBTS if (doubt := find(steps))]:
-        raise ExportError("; ".join(doubts))

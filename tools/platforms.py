@@ -1,6 +1,7 @@
 """Runs the demo and a slice of the tests on other systems, Pythons and versions of our libraries.
 
-`make platforms` starts it. docs/platforms.md says what it needs and what it has shown.
+`make platforms` starts it. docs/development.md says what it needs, and docs/platforms.md what it
+has shown.
 """
 
 import os

@@ -1,23 +1,26 @@
 """The tutorials work as they are written, and the manual's links lead somewhere."""
 
-import os
 import re
 import runpy
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from matplotlib.cbook import get_sample_data
 
+from pycaffe_lite.backends import threads
 from pycaffe_lite.cli.main import main
 from tests.manual import follow
+from tests.plugins.test_plugins import forgetting_plugins  # noqa: F401
 from tests.support import ROOT
 
 
 @pytest.fixture
 def here(capsys, monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setattr(threads, "own_cores", lambda: 1)  # So any machine sums in one order.
+
     def execute(words):
         program, *arguments = words
         if program == "python":
@@ -31,21 +34,11 @@ def here(capsys, monkeypatch):
     return execute
 
 
-def apart(words):
-    """For commands that register a layer type, which cannot be undone."""
-    start = {"python": [sys.executable], "pycaffe-lite": [sys.executable, "-m", "pycaffe_lite"]}
-    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
-    command = [*start[words[0]], *words[1:]]
-    done = subprocess.run(command, capture_output=True, text=True, env=environment)
-    assert done.returncode == 0, done.stderr[-3000:]
-    return done.stderr + done.stdout
-
-
 def test_a_first_model_and_the_tutorials_that_build_on_it(here):
     follow("docs/tutorials/first-model.md", here)
     follow("docs/tutorials/small.md", here)
     assert Path("small.onnx").stat().st_size < Path("digits.onnx").stat().st_size / 8
-    follow("docs/tutorials/layer.md", apart)
+    follow("docs/tutorials/layer.md", here)
 
 
 def test_fine_tuning(here, zoo):

@@ -2,9 +2,11 @@
 
 import builtins
 import sys
+from abc import ABCMeta
 from contextlib import suppress
 from decimal import ROUND_HALF_UP, Context, Decimal
 from functools import cache, partial, reduce
+from io import IOBase
 from itertools import starmap, zip_longest
 from math import isfinite
 from typing import Any
@@ -27,7 +29,7 @@ def builtin_names(features: frozenset[str]) -> dict[str, Any]:
         "apply": lambda function, args=(), kwargs={}: function(*args, **kwargs),
         "basestring": str,
         "cmp": lambda a, b: int(a > b) - int(a < b),
-        "file": open,
+        "file": _File,
         "filter": _filter,
         "intern": sys.intern,
         "long": int,
@@ -42,6 +44,16 @@ def builtin_names(features: frozenset[str]) -> dict[str, Any]:
         "xrange": range,
         "zip": lambda *sequences: list(zip(*sequences, strict=False)),
     }
+
+
+class _File(metaclass=ABCMeta):  # noqa: B024
+    """Calling it opens a file, and any file is an instance of it."""
+
+    def __new__(cls, *args: Any) -> Any:
+        return open(*args)  # noqa: PTH123
+
+
+_File.register(IOBase)
 
 
 def _print(*values: Any, end: str = "\n", file: Any = None) -> None:

@@ -14,7 +14,12 @@ from pycaffe_lite.core.ranks import feeding
 from pycaffe_lite.data.cursor import Cursor
 from pycaffe_lite.data.datum import decode_alike, decode_record, is_encoded
 from pycaffe_lite.data.hdf5 import Hdf5Cursor
-from pycaffe_lite.data.image_list import ImageLoader, ListCursor, read_image_list
+from pycaffe_lite.data.image_list import (
+    ImageLoader,
+    ListCursor,
+    read_image_list,
+    read_unlabelled_list,
+)
 from pycaffe_lite.data.images import Sample, checked_size
 from pycaffe_lite.data.lists import Finder
 from pycaffe_lite.data.prefetch import Prefetcher
@@ -250,7 +255,9 @@ class ImageData(ImageReader):
         self.size = checked_size(self.settings.new_height, self.settings.new_width, "new")
 
     def open_images(self, source: Path) -> Shape:
-        p, entries = self.settings, read_image_list(source)
+        if entries := read_unlabelled_list(source):
+            self.placeholders[1] = f"no line of {source} ends in a label"
+        p, entries = self.settings, entries or read_image_list(source)
         if p.rand_skip > len(entries):
             raise NetError(f"rand_skip is {p.rand_skip}, but {source} has {len(entries)} images")
         ranks = feeding()

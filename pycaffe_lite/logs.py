@@ -14,7 +14,7 @@ from pycaffe_lite.files import reporting
 from pycaffe_lite.net import Net, debug
 from pycaffe_lite.net.evaluation import Output
 from pycaffe_lite.solver import Solver, events
-from pycaffe_lite.solver.update import is_proximal
+from pycaffe_lite.solver.update import makes_zeros
 from pycaffe_lite.sparsity import measure_sparsity
 
 _SEVERITIES = "IWEF"
@@ -146,7 +146,7 @@ def log_event(solver: Solver, event: events.Event) -> None:
             log_remarks(event.outputs)
             for number, line in enumerate(output_lines(event.outputs)):
                 log(f"    Test net output #{number}: {line}")
-            if event.net_index == 0 and is_proximal(solver.param):
+            if event.net_index == 0 and makes_zeros(solver.param):
                 total = measure_sparsity(solver.net).total
                 share = total.zeros / max(1, total.weights)
                 log(f"    Exact zeros: {total.zeros} of {total.weights} weights ({share:.2%})")

@@ -121,19 +121,21 @@ def add_threads_argument(parser: ArgumentParser) -> None:
     parser.add_argument("--threads", type=positive, metavar="N", help=help)
 
 
-def select_device(args: Namespace, wished_gpu: int | None = None) -> None:
+def select_device(args: Namespace, wished_gpus: Sequence[int] = ()) -> None:
     """`--gpu` must work. A GPU that only a solver file wishes for may be missing."""
     backends.set_cpu_backend(args.backend)
     backends.set_mode_cpu()
     set_num_threads(args.threads)
     if args.gpu:
         _use_gpu(_own_gpu(gpu_ids(args.gpu)))
-    elif wished_gpu is None:
+    elif not wished_gpus:
         log("Use CPU.")
     else:
         try:
-            place = job().local_rank
-            _use_gpu((wished_gpu + place) % gpu_count() if place else wished_gpu)
+            # Ranks beyond those that it names take the GPUs after its last.
+            named = wished_gpus[: job().local_rank + 1]
+            beyond = job().local_rank + 1 - len(named)
+            _use_gpu((named[-1] + beyond) % gpu_count() if beyond else named[-1])
         except DeviceError as error:
             log(f"Use CPU. solver_mode is GPU, but there is {error}", severity="W")
 

@@ -8,7 +8,7 @@ from pycaffe_lite.core.ranks import job
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.files import reporting
 from pycaffe_lite.solver import Solver, events
-from pycaffe_lite.solver.update import is_proximal
+from pycaffe_lite.solver.update import makes_zeros
 from pycaffe_lite.sparsity import measure_sparsity
 
 
@@ -42,7 +42,7 @@ def _points(solver: Solver, event: events.Event) -> Iterator[tuple[str, float]]:
         net, values = "train", {"learning_rate": event.rate}
     elif isinstance(event, events.Tested):
         net, values = f"test_{event.net_index}" if event.net_index else "test", {}
-        if event.net_index == 0 and is_proximal(solver.param):
+        if event.net_index == 0 and makes_zeros(solver.param):
             total = measure_sparsity(solver.net).total
             values["exact_zeros"] = total.zeros / max(1, total.weights)
     else:

@@ -17,7 +17,7 @@ from pycaffe_lite.core.params import BlobList, Slot
 from pycaffe_lite.core.roles import Role
 from pycaffe_lite.errors import NetError
 from pycaffe_lite.schema import messages as pb
-from pycaffe_lite.schema.binary import decode_array
+from pycaffe_lite.schema.binary import StoredArray, StoredWeights, decode_array
 
 ONE_OR_MORE = range(1, 2**31)
 ONE_OR_TWO = range(1, 3)
@@ -94,6 +94,10 @@ class Layer:
 
     def differentiable(self, bottom_index: int) -> bool:
         return bottom_index in self.differentiable_bottoms
+
+    def own_arrays(self, stored: StoredWeights) -> dict[int, StoredArray]:
+        """Its arrays from a weights file that has some, in the order and shapes of its blobs."""
+        return stored[self.name]
 
     def is_weight(self, param: Blob) -> bool:
         """Whether a parameter holds filters or rows, and not biases, scales or statistics."""

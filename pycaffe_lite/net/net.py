@@ -241,12 +241,16 @@ class Net:
     before_backward = partialmethod(_add_callback, "before_backward")
     after_backward = partialmethod(_add_callback, "after_backward")
 
-    def copy_from(self, *weights: AnyPath, complete: bool = False) -> LoadReport:
+    def copy_from(
+        self, *weights: AnyPath, complete: bool = False, skip_misfits: bool = False
+    ) -> LoadReport:
         """Loads the layers whose names match. With `complete`, all with weights must.
 
-        The files may be .caffemodel or HDF5, and later ones override earlier ones.
+        The files may be .caffemodel or HDF5, and later ones override earlier ones. With
+        `skip_misfits`, a blob of another size is left as it is, and is no error.
         """
-        report = load_weights(self.core_layers, list(map(fsdecode, weights)), complete=complete)
+        paths = list(map(fsdecode, weights))
+        report = load_weights(self.core_layers, paths, complete=complete, skip_misfits=skip_misfits)
         self.loading_gaps.note(report)
         return report
 

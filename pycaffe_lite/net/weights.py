@@ -116,8 +116,7 @@ def _fitting_weights(
     for name, layer in targets.items():
         if not stored.get(name):
             continue
-        arrays = layer.own_arrays(stored) if hasattr(layer, "own_arrays") else stored[name]
-        arranged[name] = arrays
+        arranged[name] = arrays = layer.own_arrays(stored)
         if skip_misfits:
             sizes = dict(enumerate(blob.count for blob in layer.blobs))
             arranged[name] = {i: x for i, x in arrays.items() if x.values.size == sizes.get(i)}

@@ -276,10 +276,11 @@ class Solver:
         self._rescue.is_updating = False
 
     def _load(self, weights: Path) -> None:
-        self.loaded[weights] = report = self.net.copy_from(weights)
+        skip_misfits = self._settings.ignore_shape_mismatch
+        self.loaded[weights] = report = self.net.copy_from(weights, skip_misfits=skip_misfits)
         for net in self.test_nets:
             if not net.params.keys().isdisjoint(report.ignored):  # Layers of its own.
-                net.copy_from(weights)
+                net.copy_from(weights, skip_misfits=skip_misfits)
 
     def _smoothed(self, loss: float) -> float:
         self._losses.append(loss)

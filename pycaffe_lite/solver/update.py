@@ -74,6 +74,10 @@ def is_proximal(p: pb.SolverParameter) -> bool:
     return pb.enum_name(p, "regularization_mode") == "PROXIMAL"
 
 
+def makes_zeros(p: pb.SolverParameter) -> bool:
+    return bool(is_proximal(p) or is_structured(p) or p.target_sparsity or p.target_multiply_adds)
+
+
 class Updater:
     """Holds all that updates remember from one iteration to the next."""
 

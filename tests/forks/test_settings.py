@@ -134,3 +134,22 @@ def test_net_and_export_name_an_absent_types_fork(settings):
         make_net(text)
     with pytest.raises(caffe.CaffeError, match=message):
         export_files("net.prototxt", "weights", "net.onnx")
+
+
+@pytest.mark.parametrize("text", ["device_id: [3, 1]", "device_id: 3 device_id: 1"])
+def test_a_list_of_devices(text):
+    solver = make_solver(X, f'lr_policy: "fixed" snapshot_prefix: "device_id: [" {text}')
+    assert (solver.param.rank_device_id, solver.param.snapshot_prefix) == ([3, 1], "device_id: [")
+
+
+def test_weights_that_do_not_fit_may_be_left_out():
+    (old := make_net(X + conv("x", "a", 2) + conv("a", "y", 3, "kernel_size: 1"))).save("weights")
+    text, settings = (
+        X + conv("x", "a", 2) + conv("a", "y", 4, "kernel_size: 1"),
+        'lr_policy: "fixed" weights: "weights"',
+    )
+    with pytest.raises(caffe.CaffeError, match="rename the layer"):
+        make_solver(text, settings)
+    solver = make_solver(text, f"{settings} ignore_shape_mismatch: true")
+    np.testing.assert_equal(solver.net.params["a"][0].data, old.params["a"][0].data)
+    assert [(x.copied, x.unloaded) for x in solver.loaded.values()] == [(["a"], ["y"])]

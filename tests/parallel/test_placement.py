@@ -84,7 +84,7 @@ def test_a_scripts_two_ranks_take_half_of_this_machine_each():
     assert sorted(output.splitlines()) == [f"{rank} of 2: {half}, {half}" for rank in range(2)]
 
 
-def gpu_of(local_rank, local_count, flag=None, wished=None):
+def gpu_of(local_rank, local_count, flag=None, wished=()):
     """Of a rank on the second of two machines."""
     place = {"local_rank": local_rank, "local_count": local_count}
     with working_with(
@@ -100,7 +100,8 @@ def test_each_machines_ranks_take_its_gpus_in_order(monkeypatch):
     gpu_of(2, 4, "all")
     gpu_of(1, 2, "3,1")
     gpu_of(3, 4, "0")
-    gpu_of(1, 2, wished=2)
-    assert opened == [2, 1, 0, 3]
+    gpu_of(1, 2, wished=[2])
+    gpu_of(1, 2, wished=[3, 0])
+    assert opened == [2, 1, 0, 3, 0]
     with pytest.raises(DeviceError, match="each machine needs 4 ranks, but this one has 2"):
         gpu_of(0, 2, "all")

@@ -230,3 +230,21 @@ def test_caffe_resumes_from_the_state_of_two_ranks(real_caffe):
         )
         assert any(ours[-1].data)
         assert [blob.data for blob in theirs] == [blob.data for blob in ours]
+
+
+@pytest.mark.parametrize("target", ["target_sparsity: 0.9", "target_multiply_adds: 0.3"])
+def test_two_ranks_prune_as_one_process_does_with_iter_size_2(target):
+    write_digits(count=24)
+    net = data(batch=1) + dense("data", "a", 12) + dense("a", "b", 3)
+    write("net", net + layer("SoftmaxWithLoss", "b label", "loss"))
+    text = f'net: "net" base_lr: 0.05 lr_policy: "fixed" max_iter: 80 random_seed: 1 {target}'
+    write("solver", text)
+    status, log = run(mpiexec(2, *TRAIN))
+    assert status == 0, log
+    assert not (found := weights_of(caffe.Net("net", "solver_iter_80.caffemodel", caffe.TEST)))[
+        0
+    ].all()
+    (alone := caffe.get_solver("solver", iter_size=2)).step(80)
+    for ours, expected in zip(found, weights_of(alone.net), strict=True):
+        assert_close(ours, expected, 1e-5)
+        np.testing.assert_equal(ours == 0, expected == 0)

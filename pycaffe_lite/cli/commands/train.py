@@ -103,7 +103,8 @@ def _prepare(args: Namespace) -> Solver:
     if state or args.weights:
         settings.weights[:] = [] if state else [str(locate(name, None)) for name in args.weights]
     wishes_gpu = settings.HasField("solver_mode") and pb.enum_name(settings, "solver_mode") == "GPU"
-    options.select_device(args, settings.device_id if wishes_gpu else None)
+    wished = list(settings.rank_device_id) or [settings.device_id]
+    options.select_device(args, wished if wishes_gpu else ())
 
     if (count := job().count) > 1:
         log(f"Training on {count} ranks; threads on this one: {get_num_threads()}")

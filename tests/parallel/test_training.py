@@ -241,9 +241,8 @@ def test_two_ranks_prune_as_one_process_does_with_iter_size_2(target):
     write("solver", text)
     status, log = run(mpiexec(2, *TRAIN))
     assert status == 0, log
-    assert not (found := weights_of(caffe.Net("net", "solver_iter_80.caffemodel", caffe.TEST)))[
-        0
-    ].all()
+    found = weights_of(caffe.Net("net", "solver_iter_80.caffemodel", caffe.TEST))
+    assert not found[0].all()
     (alone := caffe.get_solver("solver", iter_size=2)).step(80)
     for ours, expected in zip(found, weights_of(alone.net), strict=True):
         assert_close(ours, expected, 1e-5)

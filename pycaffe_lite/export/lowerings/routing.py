@@ -73,7 +73,6 @@ def tile(g: OnnxGraph, layer: Tile, x: Tensor) -> Tensor:
 
 @lowers("Crop")
 def crop(g: OnnxGraph, layer: Crop, x: Tensor, model: Tensor) -> Tensor:
-    """One that may be a fork's, which works out its own offset, is refused."""
     axes = range(layer.axis, len(x.shape))
     starts = [layer.region[axis].start for axis in axes]
     stops = [start + g.size(model, axis) for axis, start in zip(axes, starts, strict=True)]

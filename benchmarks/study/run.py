@@ -8,6 +8,7 @@ from contextlib import chdir
 from pathlib import Path
 
 import lasso
+import pruning
 import training
 from scoring import accuracy, cut_at, load, median_score, score
 
@@ -64,6 +65,12 @@ def weigh_sparsity(runs, picture):
         "Shrunk recipe": list(map(load, shrunk)),
         "Its widths, from scratch": list(map(load, scratch)),
     }
+    scores = print_families(families, dense)
+    with figure_in(picture) as figure:
+        draw_costs(figure, scores)
+
+
+def print_families(families, dense):
     scores = {name: median_score(nets, dense) for name, nets in families.items()}
     print_table(cost_table(scores))
     by_seed = [
@@ -71,9 +78,14 @@ def weigh_sparsity(runs, picture):
         for name, nets in families.items()
         if len(nets) > 1
     ]
-    print_table([("Net", *(f"Seed {seed}" for seed in seeds)), *by_seed])
-    with figure_in(picture) as figure:
-        draw_costs(figure, scores)
+    print_table([("Net", *(f"Seed {seed}" for seed in training.SEEDS)), *by_seed])
+    return scores
+
+
+def compare_resnets():
+    dense = [load(training.dense_resnet(seed)) for seed in training.SEEDS]
+    narrow = [load(training.narrow_resnet(seed)) for seed in training.SEEDS]
+    print_families({"Dense": dense, "A third": narrow}, dense[0])
 
 
 def draw_costs(figure, scores):
@@ -115,9 +127,9 @@ def main():
         runs = training.regularizers()
         compare_regularizers(runs, pictures / "histograms.png")
         weigh_sparsity(runs, pictures / "costs.png")
-        nets = {step: load(trained) for step, trained in training.resnet_workflow().items()}
-        print_table(cost_table({step: score(net, nets["trained"]) for step, net in nets.items()}))
-        print(f"ResNet widths: {widths(nets['trained'])} -> {widths(nets['shrunk'])}")
+        with figure_in(pictures / "pruning.png") as figure:
+            print_table(pruning.study(figure))
+        compare_resnets()
 
 
 if __name__ == "__main__":

@@ -12,7 +12,6 @@ from pycaffe_lite.schema.text import read_net, read_solver
 MODELS = Path(__file__).resolve().parents[2] / "models"
 LENET = MODELS / "lenet/lenet_train_test.prototxt"
 LENET_BN = MODELS / "lenet_bn/lenet_bn_train_test.prototxt"
-RESNET = MODELS / "resnet/resnet_train_test.prototxt"
 STAGES = ("1_prune", "2_settle", "3_debias", "4_finish")
 SEEDS = (1, 2, 3)
 
@@ -106,34 +105,14 @@ def from_scratch(model, seed):
         return train(finish, seed, net=str(model), weights=[str(weights)])
 
 
-def resnet_workflow():
-    """The ResNet after each step: training, pruning, shrinking, retraining, recalibrating."""
-    solver = MODELS / "resnet/resnet_solver.prototxt"
-    spec = read_net(RESNET)
-    # Only a block's inner channels can go, and a Scale of zero is what removes one. The filters
-    # are left alone, since BatchNorm would undo their shrinking.
-    for layer in spec.layer:
-        if layer.type in ("Convolution", "InnerProduct", "Scale"):
-            for param in layer.param or [layer.param.add()]:
-                param.group_decay_mult = layer.name.endswith("a_scale")
+def dense_resnet(seed):
+    with inside(f"resnet {seed}"):
+        return train(MODELS / "resnet/resnet_solver.prototxt", seed)
 
-    def go_on(trained, prefix, **changes):
-        model, weights = map(str, trained)
-        return train(solver, net=model, weights=[weights], snapshot_prefix=prefix, **changes)
 
-    with inside("resnet"):
-        dense = train(solver)
-        penalty = {"regularization_mode": "PROXIMAL", "group_decay": 0.01}
-        pruned = go_on(
-            (write_net(spec), dense[1]), "pruned", max_iter=1500, base_lr=0.05, **penalty
-        )
-        small = shrink(pruned, "small")
-        retrained = go_on(small, "retrained", max_iter=1500, base_lr=0.02)
-        caffe.set_random_seed(1)
-        net = caffe.Net(retrained[0], caffe.TRAIN, weights=retrained[1])
-        caffe.recalibrate(net, 200)
-        net.save(recalibrated := Path("recalibrated.caffemodel").resolve())
-    steps = ("trained", "pruned", "shrunk", "retrained", "recalibrated")
-    return dict(
-        zip(steps, (dense, pruned, small, retrained, (small[0], recalibrated)), strict=True)
-    )
+def narrow_resnet(seed):
+    """The dense one, trained on towards a third of its multiply-adds, and shrunk."""
+    _, weights = dense_resnet(seed)
+    with inside(f"resnet {seed}"):
+        solver = MODELS / "resnet/resnet_third_solver.prototxt"
+        return shrink(train(solver, seed, weights=[str(weights)]), "small")

@@ -31,7 +31,11 @@ def make_databases():
 def train_briefly(path):
     settings = read_solver(path)
     settings.weights[:] = [re.sub(r"iter_\d+", f"iter_{ITERATIONS}", w) for w in settings.weights]
-    settings.max_iter, settings.random_seed, settings.test_iter[0] = ITERATIONS, 1, 1
+    settings.random_seed, settings.test_iter[0], settings.warmup_iter = 1, 1, 0
+    if settings.target_sparsity:  # Squeezed into so few iterations, it would prune all it learns.
+        (solver := caffe.Solver(settings, path)).step(ITERATIONS)
+        return solver
+    settings.max_iter = ITERATIONS
     (solver := caffe.Solver(settings, path)).solve()
     return solver
 

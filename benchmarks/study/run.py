@@ -10,7 +10,7 @@ from pathlib import Path
 import lasso
 import pruning
 import training
-from scoring import accuracy, cut_at, load, median_score, score
+from scoring import accuracy, cut_at, load, median_score
 
 import pycaffe_lite as caffe
 from pycaffe_lite.cli.figures import figure_in

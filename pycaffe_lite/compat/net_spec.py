@@ -13,7 +13,7 @@ from pycaffe_lite.schema.plugin_blocks import PLUGIN_BLOCKS, field_text
 _LAYER_FIELDS = pb.LayerParameter.DESCRIPTOR.fields_by_name
 _BLOCKS = {
     field.message_type.name.removesuffix("Parameter"): name
-    for name, field in _LAYER_FIELDS.items()
+    for name, field in reversed(_LAYER_FIELDS.items())  # A later fork may reuse Caffe's message.
     if name.endswith("_param")
 }
 """The settings blocks that are named after a layer type, by that type."""

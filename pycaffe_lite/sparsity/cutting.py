@@ -50,8 +50,9 @@ class Cutter:
             self._cut(going)
         self.kept: dict[str, tuple[int, str]] = {}
         """By layer, how many dead units stay, and why."""
-        for mixer in units.makers:
-            is_dead = ~self._weights[mixer.layer][1].any(axis=(1, 2)) | is_idle[mixer.outputs]
+        for mixer in units.mixers:
+            is_dead = ~self._weights[mixer.layer][1].any(axis=(1, 2))
+            is_dead |= is_idle[mixer.outputs] & (not mixer.is_depthwise)
             reasons = obstacles[mixer.outputs[is_dead & ~self._is_gone[mixer.outputs]]]
             if len(reasons):
                 self.kept[mixer.layer.name] = len(reasons), reasons[0]

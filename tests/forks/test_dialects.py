@@ -208,3 +208,9 @@ def test_no_module_outside_its_folder_names_a_fork():
         named = set(re.findall("[a-z0-9]+", path.read_text(encoding="utf-8").lower())) & forks
         own = path.stem if path.parent.name == "lowerings" else tools.get(path.stem)
         assert named <= {own}, path
+
+
+def test_net_spec_tells_apart_two_blocks_of_one_message():
+    x = caffe.layers.Input(shape={"dim": [1]})
+    y = caffe.layers.ReLU6(caffe.layers.ReLU(x, negative_slope=0.5), negative_slope=0.5)
+    assert list(caffe.Net(y.to_proto(), caffe.TEST).forward(Input1=[-8]).values()) == [-2]

@@ -1,5 +1,7 @@
 """Training towards a share of zeros, or of multiply-adds."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -30,7 +32,12 @@ def digits(in_scratch_folder):
     write_digits()
 
 
-@pytest.mark.parametrize("rule", RULES)
+# The stand-in for a GPU is slow, and the rules have their own tests on it.
+@pytest.mark.parametrize(
+    ("rule", "backend"),
+    [*product(RULES, ["cpu", "numpy"]), ("Adam", "device")],
+    indirect=["backend"],
+)
 def test_it_ends_on_the_exact_share_and_resumes_exactly(rule, backend):
     settings = f'{COMMON} type: "{rule}" {RULES[rule]} max_iter: 80 snapshot: 37'
     (solver := make_solver(NET, f"{settings} target_sparsity: 0.9")).solve()
@@ -163,7 +170,9 @@ BODIES = {
 }
 
 
-@pytest.mark.parametrize("body", BODIES)
+@pytest.mark.parametrize(
+    ("body", "backend"), [*product(BODIES, ["cpu"]), ("depthwise", "device")], indirect=["backend"]
+)
 def test_a_budget_of_multiply_adds(body, backend):
     text = data() + BODIES[body] + layer("ReLU", "c", "c") + dense("c", "scores", 3) + LOSS
     settings = f"{COMMON} base_lr: 0.01 momentum: 0.9 max_iter: 50 snapshot: 17"

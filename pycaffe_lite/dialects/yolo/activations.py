@@ -11,6 +11,8 @@ CEILING = 6
 class ReLU6(ReLU):
     """ReLU, held to at most 6. At 6 itself, no gradient passes."""
 
+    settings_field = "relu6_param"
+
     @property
     def slope(self) -> float:
         return float(self.spec.relu6_param.negative_slope)

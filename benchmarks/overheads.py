@@ -1,4 +1,4 @@
-"""What the proximal mode, a database, a long L1 run, a larger batch and start-up cost, on LeNet.
+"""What the proximal mode, pruning, a database, a long run, a larger batch and start-up cost LeNet.
 
 Usage: python benchmarks/overheads.py
 It needs Linux, and nothing else running.
@@ -7,9 +7,11 @@ It needs Linux, and nothing else running.
 import os
 import subprocess
 import sys
+from functools import partial
 from statistics import median
 from tempfile import TemporaryDirectory
 from time import perf_counter
+from timeit import timeit
 
 import numpy as np
 from contest import Contest, ours, scratch_folder_with_mnist
@@ -52,6 +54,18 @@ def compare_iterations():
         yield f"Iterations 9,000-10,000 / 0-1,000, {name}", time_ratio(late, early)
 
 
+def compare_pruning():
+    """In all, and not by the median, since only some iterations choose what to keep."""
+    for field, target in ("target_sparsity", 0.99), ("target_multiply_adds", 0.1):
+        pruning = caffe.get_solver(lenet(field, max_iter=LAP * LAPS * 10 // 9, **{field: target}))
+        plain, seconds = caffe.get_solver(lenet("plain")), np.zeros(2)
+        for solver in (pruning, plain):  # It compiles.
+            solver.step(2)
+        for _ in range(LAPS):
+            seconds += [timeit(partial(solver.step, LAP), number=1) for solver in (pruning, plain)]
+        yield f"Under {field} / plain", seconds[0] / seconds[1]
+
+
 def compare_batches():
     contest = Contest({n: ours(lenet(f"batch{n}", batch=n)) for n in (64, 640)}, 3, 1.5)
     yield "Batch 640 / batch 64, time", contest.ratio(640, 64)
@@ -76,6 +90,6 @@ def time_start_up():
 
 if __name__ == "__main__":
     with scratch_folder_with_mnist():
-        for measurements in (compare_iterations, compare_batches, time_start_up):
+        for measurements in (compare_iterations, compare_pruning, compare_batches, time_start_up):
             for name, figure in measurements():
                 print(f"| {name} | {figure:.2f} |", flush=True)

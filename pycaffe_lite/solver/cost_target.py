@@ -47,10 +47,11 @@ class CostTarget:
         self._dense_cost = sum(self._costs.values())
         self._importance, self._is_gone = Blob((units.count,)), Blob((units.count,))
         self._masks: list[tuple[Blob, Blob]] | None = None
-        is_left = np.ones(units.count, bool)
-        for family in self._families:
-            is_left[family[:, 1:]] = False
-        if (least := self._share(is_left)) > settings.target_multiply_adds:
+        # Wide layers stop at a fast width, unless that puts the target out of reach.
+        self._floors = [_step(x) if x.size >= 2 * _FAST_WIDTH else 1 for x in self._families]
+        if self._least_share() > settings.target_multiply_adds:
+            self._floors = [1] * len(self._families)
+        if (least := self._least_share()) > settings.target_multiply_adds:
             raise SolverError(
                 f"target_multiply_adds is out of reach: at its narrowest, the net needs "
                 f"{least:.3g} of its multiply-adds"
@@ -98,6 +99,12 @@ class CostTarget:
     def _is_left(self) -> Array:
         return self._is_gone.values.read_on_host() == 0
 
+    def _least_share(self) -> float:
+        is_left = np.ones(self._units.count, bool)
+        for family, floor in zip(self._families, self._floors, strict=True):
+            is_left[family[:, floor:]] = False
+        return self._share(is_left)
+
     def _is_over(self, is_left: Array, share: float) -> bool:
         return self._share(is_left) > share
 
@@ -118,7 +125,9 @@ class CostTarget:
                 is_left[_next_to_go(family, is_left, importance)] = False
         while (now := self._share(is_left)) > share:
             offers = []
-            for family in self._families:
+            for family, floor in zip(self._families, self._floors, strict=True):
+                if is_left[family[0]].sum() <= floor:
+                    continue
                 (after := is_left.copy())[units := _next_to_go(family, is_left, importance)] = False
                 # What it saves beyond the target is worth nothing.
                 if saved := now - max(self._share(after), self._settings.target_multiply_adds):
@@ -163,10 +172,15 @@ def _groups_of(own: Array, grouped: Sequence[Mixer], count: int) -> Iterator[tup
     return map(tuple, np.transpose(columns).tolist())
 
 
+def _step(family: Array) -> int:
+    """The fewest units in each group that add up to a fast width."""
+    return _FAST_WIDTH // gcd(_FAST_WIDTH, len(family))
+
+
 def _next_to_go(family: Array, is_left: Array, importance: Array) -> Array:
     """The least important, from each group alike, down to the next width that runs fast."""
     left = family[is_left[family]].reshape(len(family), -1)
-    step = _FAST_WIDTH // gcd(_FAST_WIDTH, len(family))
+    step = _step(family)
     width = (left.shape[1] - 1) // step * step or max(1, left.shape[1] - 1)
     order = np.argsort(importance[left], axis=1, kind="stable")
     return np.take_along_axis(left, order[:, : left.shape[1] - width], axis=1).ravel()

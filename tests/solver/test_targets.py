@@ -182,7 +182,7 @@ def test_a_budget_of_multiply_adds(body, backend):
     report = caffe.shrink(solver.net, "small")
     small = caffe.Net(report.model, caffe.TEST, weights=report.weights)
     assert 0.12 < caffe.measure_sparsity(small).total.multiply_adds / dense_cost <= 0.2
-    assert all(after < 8 or after % 8 == 0 for _, after in report.widths.values())
+    assert all(after % 8 == 0 for before, after in report.widths.values() if before > 3)
 
     resumed = make_solver(text, f"{settings} target_multiply_adds: 0.2")
     resumed.solve("s_iter_17.solverstate")

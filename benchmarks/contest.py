@@ -32,8 +32,9 @@ class Contestant:
         return json.loads(output)
 
 
-def ours(path, threads=THREADS):
-    return Contestant([sys.executable, PEERS / "time_caffe.py", "pycaffe_lite", path], threads)
+def ours(path, threads=THREADS, weights=()):
+    command = [sys.executable, PEERS / "time_caffe.py", "pycaffe_lite", path, *weights]
+    return Contestant(command, threads)
 
 
 def real_caffe(path, threads):
@@ -42,7 +43,14 @@ def real_caffe(path, threads):
 
 
 def pytorch(path, threads):
-    return Contestant([sys.executable, PEERS / "time_torch.py", path], threads)
+    python = os.environ.get("PYTORCH_PYTHON", sys.executable)
+    return Contestant([python, PEERS / "time_torch.py", path], threads)
+
+
+def runtime(name, files, threads):
+    """ONNX Runtime, or OpenCV 4 in the Python that OPENCV4_PYTHON names."""
+    python = os.environ["OPENCV4_PYTHON"] if name == "opencv" else sys.executable
+    return Contestant([python, PEERS / "time_runtime.py", name, *files], threads)
 
 
 class Contest:
@@ -54,6 +62,9 @@ class Contest:
 
     def figure(self, name, kind="ms"):
         return median(results[name][kind] for results in self.rounds)
+
+    def best(self, name):
+        return min(results[name]["ms"] for results in self.rounds)
 
     def ratio(self, name, base):
         """Of times within a round, so that a drift in the machine's speed cancels."""

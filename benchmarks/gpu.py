@@ -12,8 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from contest import PEERS, THREADS, Contest, Contestant, ours
-from speed import describe_for_pytorch
-from workloads import resnet50_training, shipped, write
+from workloads import describe_for_pytorch, resnet50_training, shipped, write
 
 from pycaffe_lite import Net, set_cpu_backend
 from pycaffe_lite.schema import messages as pb

@@ -5,34 +5,17 @@ It needs Linux, and nothing else running.
 """
 
 import argparse
-import json
 from pathlib import Path
 from timeit import repeat
 
 import numpy as np
 from contest import CORES, Contest, ours, pytorch, real_caffe, scratch_folder_with_mnist
-from workloads import WORKLOADS, write
+from workloads import WORKLOADS, describe_for_pytorch, write
 
 from pycaffe_lite import Net, backends
 from pycaffe_lite.schema import messages as pb
 
 COLUMNS = "net|ms|of peak|1 thread|Caffe|PyTorch|MB|Caffe MB|PyTorch MB"
-
-
-def describe_for_pytorch(workload, net):
-    """The layers, with the shapes and the geometry that pycaffe-lite worked out."""
-    source, *specs = workload.net.layer
-    layers = []
-    for spec in specs:
-        layer = net.layer_dict[spec.name]
-        settings = layer.window._asdict() if layer.window else {}
-        for name in ("groups", "method", "axis", "is_global"):
-            settings[name.removeprefix("is_")] = getattr(layer, name, None)
-        blobs = [blob.shape for blob in layer.blobs]
-        wiring = {"type": spec.type, "bottom": list(spec.bottom), "top": spec.top[0]}
-        layers.append({**wiring, **settings, "blobs": blobs})
-    inputs = {name: net.blobs[name].shape for name in source.top}
-    return json.dumps({"inputs": inputs, "layers": layers, "trains": workload.trains})
 
 
 def operations(workload, net):

@@ -1,5 +1,6 @@
 """The nets that are timed. Their inputs hold random values, except where a database is named."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,7 @@ class Workload:
     net: pb.NetParameter
     trains: bool = True
     """If not, an iteration is one forward pass in the TEST phase."""
+    rate: float = 0.01
 
 
 class Builder:
@@ -136,8 +138,26 @@ WORKLOADS = {
 
 def write(workload, name, **settings):
     """Writes a solver file, or a net file if the workload does not train. Returns its path."""
-    sgd = {"base_lr": 0.01, "momentum": 0.9, "weight_decay": 5e-4, "lr_policy": "fixed"}
+    sgd = {"base_lr": workload.rate, "momentum": 0.9, "weight_decay": 5e-4, "lr_policy": "fixed"}
     solver = pb.SolverParameter(net_param=workload.net, **{**sgd, **settings})
     path = Path(f"{name}_solver.prototxt" if workload.trains else f"{name}.prototxt")
     path.write_text(text_format.MessageToString(solver if workload.trains else workload.net))
     return path
+
+
+def describe_for_pytorch(workload, net):
+    """The layers, with the shapes and the geometry that pycaffe-lite worked out."""
+    source, *specs = workload.net.layer
+    layers = []
+    for spec in specs:
+        layer = net.layer_dict[spec.name]
+        settings = layer.window._asdict() if layer.window else {}
+        for name in ("groups", "method", "axis", "is_global"):
+            settings[name.removeprefix("is_")] = getattr(layer, name, None)
+        blobs = [blob.shape for blob in layer.blobs]
+        wiring = {"type": spec.type, "bottom": list(spec.bottom), "top": spec.top[0]}
+        layers.append({**wiring, **settings, "blobs": blobs})
+    inputs = {name: net.blobs[name].shape for name in source.top}
+    return json.dumps(
+        {"inputs": inputs, "layers": layers, "trains": workload.trains, "rate": workload.rate}
+    )

@@ -1,6 +1,6 @@
 """Times a solver's iterations or a net's forward passes, in real Caffe or in pycaffe-lite.
 
-Usage: time_caffe.py MODULE PROTOTXT [gpu] SECONDS
+Usage: time_caffe.py MODULE PROTOTXT [gpu | WEIGHTS] SECONDS
 """
 
 import importlib
@@ -22,13 +22,16 @@ if "gpu" in options:
 
 solver = caffe.get_solver(path) if path.endswith("_solver.prototxt") else None
 net = solver.net if solver else caffe.Net(path, caffe.TEST)
+weights = [option for option in options if option.endswith(".caffemodel")]
+for file in weights:
+    net.copy_from(file)
 for name in net.inputs:
     values = net.blobs[name].data
     values[...] = np.random.uniform(0, 10 if name == "label" else 1, values.shape)
     if name == "cont":
         values[0], values[1:] = 0, 1
 for layer in net.layers:
-    if layer.type == "BatchNorm" and not solver:
+    if layer.type == "BatchNorm" and not (solver or weights):
         layer.blobs[1].data[...] = layer.blobs[2].data[...] = 1
 
 

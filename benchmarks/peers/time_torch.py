@@ -25,8 +25,15 @@ class Recurrent(nn.LSTM):
         return super().forward(x)[0]
 
 
+class Concat(nn.Module):
+    def forward(self, *parts):
+        return torch.cat(parts, 1)
+
+
 class Loss(nn.Module):
     def forward(self, scores, labels):
+        if scores.ndim == 4:
+            return nn.functional.cross_entropy(scores, labels)
         return nn.functional.cross_entropy(scores.flatten(0, -2), labels.flatten())
 
 
@@ -50,7 +57,12 @@ def module(layer):
         "BatchNorm": lambda: nn.BatchNorm2d(*blobs[0]),
         "Scale": nn.Identity,  # PyTorch's BatchNorm includes it.
         "ReLU": lambda: nn.ReLU(inplace=True),
+        "PReLU": lambda: nn.PReLU(*blobs[0]),
+        "LRN": lambda: nn.LocalResponseNorm(5),
+        "Dropout": nn.Dropout,
         "Eltwise": Sum,
+        "Concat": Concat,
+        "EuclideanLoss": nn.MSELoss,
         "LSTM": lambda: Recurrent(blobs[0][1], blobs[-1][1]),
         "SoftmaxWithLoss": Loss,
     }[kind]()
@@ -68,13 +80,16 @@ if "gpu" in options:
 job = json.loads(Path(path).read_text())
 modules = nn.ModuleList(map(module, job["layers"])).to(device, memory_format=order)
 modules.train(job["trains"])
-optimizer = torch.optim.SGD(modules.parameters(), 0.01, 0.9, weight_decay=5e-4, fused=True)
+optimizer = torch.optim.SGD(modules.parameters(), job["rate"], 0.9, weight_decay=5e-4, fused=True)
 inputs = {
-    name: (torch.randint(10, shape) if name == "label" else torch.rand(shape)).to(device)
+    name: torch.rand(shape).mul(10 if name == "label" else 1).to(device)
     for name, shape in job["inputs"].items()
 }
-if inputs["data"].ndim == 4:
-    inputs["data"] = inputs["data"].to(memory_format=order)
+for name, values in inputs.items():
+    if name.endswith("label"):
+        inputs[name] = values.long()
+    elif values.ndim == 4:
+        inputs[name] = values.to(memory_format=order)
 
 
 last_reader = {name: layer for layer in job["layers"] for name in layer["bottom"]}
@@ -86,7 +101,7 @@ def forward():
         # Dropping a value after its last use frees it, as a hand-written model would.
         bottoms = [blobs.pop(n) if last_reader[n] is layer else blobs[n] for n in layer["bottom"]]
         blobs[layer["top"]] = run(*bottoms)
-    return blobs[layer["top"]]
+    return sum(blobs.values()) if len(blobs) > 1 else blobs[layer["top"]]
 
 
 def train(steps):

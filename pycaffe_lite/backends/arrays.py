@@ -35,6 +35,9 @@ class Arrays:
         else:
             target[...] = source
 
+    def clear(self, array: Array) -> None:
+        array.fill(0)
+
 
 def channels_last_view(flat: Array, shape: Shape) -> Array:
     """`flat` as an array of `shape` whose second axis varies fastest in memory."""

@@ -5,10 +5,11 @@ from math import prod
 from operator import index
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from pycaffe_lite.backends.arrays import Shape
-from pycaffe_lite.core.storage import Buffer
+from pycaffe_lite.core.storage import Buffer, Storage
 from pycaffe_lite.errors import NetError
 from pycaffe_lite.limits import check_shape
 
@@ -32,6 +33,13 @@ class Blob:
         joined = cls()
         joined.values, joined.grads = values.values, grads.grads
         return joined
+
+    @classmethod
+    def over(cls, array: NDArray[Any]) -> Self:
+        """A blob whose values start in that memory."""
+        blob = cls(array.shape)
+        blob.values.storage = Storage.over(array)
+        return blob
 
     @property
     def data(self) -> NDArray[Any]:
@@ -98,3 +106,8 @@ class Blob:
 
 
 Blobs = Sequence[Blob]
+
+
+def doubles(blob: Blob) -> NDArray[np.float64]:
+    """A copy of the values, on the host."""
+    return np.array(blob.values.read_on_host(), np.float64)

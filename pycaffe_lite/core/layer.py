@@ -9,6 +9,7 @@ from typing import Any
 
 from pycaffe_lite import backends
 from pycaffe_lite.backends.arrays import Array, ArrayModule, Shape
+from pycaffe_lite.backends.operations import Operation
 from pycaffe_lite.backends.reference import Backend
 from pycaffe_lite.backends.window import Window
 from pycaffe_lite.core.blob import Blob, Blobs
@@ -119,6 +120,13 @@ class Layer:
     def channel_affine(self) -> tuple[Array, Array] | None:
         """In float64, the scale and shift for each channel, if that is all that the layer does."""
         return None
+
+    def operations(self) -> Sequence[Operation]:
+        """What `forward` does at the present shapes, as steps in turn, if they can say it.
+
+        A compiled plan merges these. Only products may refer to the weights; others copy them.
+        """
+        return ()
 
     def channel_places(self, places: Array, index: int, bottom: Blobs, top: Blobs) -> Array | None:
         """Maps positions on axis 1 of a bottom to those in the top. None if channels are mixed."""

@@ -36,6 +36,8 @@ class Role(Flag):
     """Each channel of its top depends on that channel of its bottom alone."""
     PROBABILITIES = auto()
     """It turns scores into the prediction that an export gives in their place."""
+    SHOWS_TIES = auto()
+    """A top says which of equal values came first, so rounding must leave them equal."""
     POOLS_GLOBALLY = auto()
     AVERAGES_PADDING = auto()
     BATCH_STATISTICS = auto()

@@ -1,11 +1,13 @@
 """The memory behind a blob, and the record of where and in what order its fresh copy lies."""
 
+import weakref
 from collections.abc import Callable
 from contextvars import ContextVar
 from copy import copy
 from math import prod
 from typing import Self
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from pycaffe_lite import backends
@@ -23,16 +25,38 @@ class Storage:
         """The shape that the elements are stored channels-last for. None is Caffe's order."""
         self.watchers: set[Callable[[], None]] = set()
         """Each is called once, just before the host array is next handed out for writing."""
+        self.edition = object()
+        """Is replaced whenever the elements may change, except through a view that Python holds."""
+        self.owed_by: Callable[[Storage], None] | None = None
+        """A pass that has left the elements out. When called, it hands them to `receive`."""
+        self._lent: Callable[[], Array | None] = _nothing
         self._capacity = -1
         self._copies: dict[bool, Array] = {}  # By whether they are on the device.
         self._fresh: set[bool] = set()
         self._spare: Array | None = None
+
+    @classmethod
+    def over(cls, array: Array) -> Self:
+        """Uses the memory of a host array, which is channels-last or in Caffe's order."""
+        storage = cls()
+        storage._capacity, storage._copies, storage._fresh = (
+            array.size,
+            {False: array.ravel("K")},
+            {False},
+        )
+        storage.channels_last = None if array.flags.c_contiguous else array.shape
+        return storage
+
+    def __getstate__(self) -> dict[str, object]:
+        self.catch_up()
+        return {**self.__dict__, "_lent": _nothing}
 
     def reserve(self, count: int) -> None:
         """Makes room, losing the contents if it has to grow. Memory is taken on first use."""
         if count > self._capacity:
             self._capacity, self._copies, self._fresh, self._spare = count, {}, set(), None
             self.pinned, self.channels_last = False, None
+            self.edition, self._lent = object(), _nothing
 
     @property
     def has_memory(self) -> bool:
@@ -41,6 +65,40 @@ class Storage:
     @property
     def is_fresh_on_host(self) -> bool:
         return False in self._fresh
+
+    @property
+    def is_held(self) -> bool:
+        """Whether Python still has a view of what `lend` gave it."""
+        return self._lent() is not None
+
+    def lend(self, count: int) -> Array:
+        """The elements on the host, for Python to keep."""
+        self.flat(count, keep=True, dirty=True, host=True)
+        self.pinned = True
+        if (lent := self._lent()) is None:
+            # Every view of this array keeps it alive, and our own views do not.
+            lent = np.asarray(memoryview(self._copies[False]))
+            self._lent = weakref.ref(lent)
+        return lent[:count]
+
+    def bits(self) -> Array:
+        """The host's copy, in a form in which NaN equals itself."""
+        return self._copies[False].view(np.int32)
+
+    def catch_up(self) -> None:
+        if self.owed_by:
+            self.owed_by(self)
+
+    def receive(self, values: Array) -> None:
+        """Sets the elements from a host array, which is channels-last or in Caffe's order."""
+        self.owed_by, flat = None, self.flat(values.size, keep=False, dirty=True, host=True)
+        is_turned = not (values.flags.c_contiguous or self.pinned)
+        self.channels_last = values.shape if is_turned else None
+        target = channels_last_view(flat, values.shape) if is_turned else flat.reshape(values.shape)
+        if target.strides == values.strides:
+            target[...] = values
+        else:
+            backends.current().copy(values, target)
 
     def watch(self, watcher: Callable[[], None]) -> None:
         """Calls it before Python can next change the elements: at once, if Python holds them."""
@@ -71,13 +129,14 @@ class Storage:
                 self._copies[side][...] = ops.xp.asarray(source) if side else source.get()
             self._fresh.add(side)
         if dirty:
-            self._fresh = {side}
+            self._fresh, self.edition = {side}, object()
         if ops.on_device and (use := _watcher.get()):
             use.note(self, side, keep, dirty)
         return self._copies[side][:count]
 
     def restore_order(self) -> None:
         """Puts the elements in Caffe's order. Only host arrays are ever out of it."""
+        self.catch_up()
         if (shape := self.channels_last) is None:
             return
         source = self.flat(prod(shape), keep=True, dirty=True, host=True)
@@ -89,7 +148,13 @@ class Storage:
         self.channels_last = None
 
     def swap(self, other: "Storage") -> None:
+        self.catch_up()
+        other.catch_up()
         self.__dict__, other.__dict__ = other.__dict__, self.__dict__
+
+
+def _nothing() -> None:
+    return None
 
 
 class DeviceUse:
@@ -126,13 +191,14 @@ class DeviceUse:
 
     def send_inputs(self) -> None:
         for storage in self._inputs:
-            if True not in storage._fresh:
+            if storage.owed_by or True not in storage._fresh:
                 storage.restore_order()
                 storage.flat(0, keep=True, dirty=False)
 
     def mark_outputs(self) -> None:
         for storage in self._outputs:
             storage._fresh, storage.channels_last = {True}, None
+            storage.edition, storage.owed_by = object(), None
 
 
 _watcher: ContextVar[DeviceUse | None] = ContextVar("watcher", default=None)
@@ -165,7 +231,7 @@ class Buffer:
 
     def write(self, *shape: int) -> Array:
         """The caller must set every element."""
-        self.storage.channels_last = None
+        self.storage.channels_last = self.storage.owed_by = None
         return self.storage.flat(self.count, keep=False, dirty=True).reshape(shape or self.shape)
 
     def update(self, *shape: int) -> Array:
@@ -173,6 +239,7 @@ class Buffer:
         return self.storage.flat(self.count, keep=True, dirty=True).reshape(shape or self.shape)
 
     def read_any(self) -> Array:
+        self.storage.catch_up()
         if self.storage.channels_last != self.shape or backends.current().on_device:
             return self.read()
         return channels_last_view(self.storage.flat(self.count, keep=True, dirty=False), self.shape)
@@ -198,7 +265,7 @@ class Buffer:
 
     def write_on_host(self) -> Array:
         self.storage.call_watchers()
-        self.storage.channels_last = None
+        self.storage.channels_last = self.storage.owed_by = None
         return self.storage.flat(self.count, keep=False, dirty=True, host=True).reshape(self.shape)
 
     def assign(self, values: Array) -> None:
@@ -209,9 +276,7 @@ class Buffer:
         """A NumPy view that Python may keep, and write through at any time."""
         self.storage.call_watchers()
         self.storage.restore_order()
-        view = self.storage.flat(self.count, keep=True, dirty=True, host=True).reshape(self.shape)
-        self.storage.pinned = True
-        return view
+        return self.storage.lend(self.count).reshape(self.shape)
 
     def take(self, source: "Buffer") -> None:
         """Takes over the contents of a buffer of the same shape, leaving it with anything."""

@@ -1,7 +1,11 @@
 """Layers that treat each element alone."""
 
+from collections.abc import Sequence
+
+from pycaffe_lite.backends.operations import Affine, Operation, Rectify, Reshape
 from pycaffe_lite.backends.reference.elements import logistic
 from pycaffe_lite.core import Array, Blob, Blobs, Layer, NetError, Role, register
+from pycaffe_lite.core.blob import doubles
 from pycaffe_lite.core.random import STREAM
 from pycaffe_lite.schema import messages as pb
 
@@ -42,6 +46,9 @@ class ReLU(Elementwise):
     def works_in_place(self) -> bool:  # type: ignore[override]
         return self.slope >= 0  # Only then does y keep the sign of x.
 
+    def operations(self) -> Sequence[Operation]:
+        return [Rectify(self.slope)]
+
     def apply(self, x: Array, y: Array) -> None:
         self.ops.relu(x, y, self.slope)
 
@@ -64,18 +71,18 @@ class PReLU(Elementwise):
             raise NetError(f"input {shape} must have {self.slopes.count} channels")
         top[0].reshape(*shape)
 
+    def operations(self) -> Sequence[Operation]:
+        return [Rectify(doubles(self.slopes))]
+
     def apply(self, x: Array, y: Array) -> None:
         self.ops.prelu(x, y, self.slopes.values.read(-1))
 
-    def apply_grad(self, x: Array, y: Array, dy: Array, dx: Array) -> None:
-        self.ops.prelu_grad(x, dy, dx, self.slopes.values.read(-1))
-
     def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
+        x, dy = bottom[0].values.read_any(), top[0].grads.read_any()
+        dx = bottom[0].grads.write_any(like=dy) if propagate_down[0] else None
+        sums = self.ops.prelu_grad(x, dy, dx, self.slopes.values.read(-1))
         if self.slopes.needs_grad:
-            sums = self.ops.prelu_slope_grad(bottom[0].values.read_any(), top[0].grads.read_any())
             self.slopes.grads.update()[...] += sums if self.slopes.shape else sums.sum()
-        if propagate_down[0]:
-            super().backward(top, propagate_down, bottom)
 
 
 @register("ELU")
@@ -181,6 +188,9 @@ class Dropout(Elementwise):
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         top[0].reshape(*bottom[0].shape)
         self.factors.reshape(*bottom[0].shape)
+
+    def operations(self) -> Sequence[Operation]:
+        return [Reshape()] if self.test_scale == 1 else [Affine(self.test_scale)]
 
     def apply(self, x: Array, y: Array) -> None:
         if self.drops:

@@ -1,7 +1,10 @@
 """Layers that normalize each sample by its own values."""
 
+from collections.abc import Sequence
 from math import prod
 
+from pycaffe_lite.backends import operations
+from pycaffe_lite.backends.operations import Operation
 from pycaffe_lite.backends.reference.lrn import Neighborhood
 from pycaffe_lite.core import Array, Blob, Blobs, Layer, NetError, register
 from pycaffe_lite.schema import messages as pb
@@ -30,6 +33,9 @@ class LRN(Layer):
             raise NetError(f"input {shape} must have four axes")
         for blob in (top[0], self._base):
             blob.reshape(*shape)
+
+    def operations(self) -> Sequence[Operation]:
+        return [operations.LRN(self.neighborhood)]
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         x = bottom[0].values.read_any()

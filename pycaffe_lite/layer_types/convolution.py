@@ -1,11 +1,14 @@
 """Convolution, its transpose, and the laying out of its windows."""
 
+from collections.abc import Sequence
 from math import prod
 from typing import Any
 
 from pycaffe_lite.backends.arrays import Array, Shape
+from pycaffe_lite.backends.operations import Affine, Convolve, Operation
 from pycaffe_lite.backends.window import Window
 from pycaffe_lite.core import ONE_OR_MORE, Blob, Blobs, Layer, NetError, Role, register
+from pycaffe_lite.core.blob import doubles
 from pycaffe_lite.core.storage import Buffer
 from pycaffe_lite.layer_types.geometry import per_axis
 
@@ -132,6 +135,12 @@ class Convolution(ConvolutionBase):
 
     def weight_shape(self) -> Shape:
         return self.filters, self.channels // self.groups, *self.window.kernel
+
+    def operations(self) -> Sequence[Operation]:
+        if self.axis != 1 or len(self.spec.bottom) > 1:
+            return ()
+        product = Convolve(self.weight.values.read(), self.window, self.groups)
+        return [product, Affine(shift=doubles(self.bias).ravel() if self.bias else 0)]
 
     def apply(self, x: Array, w: Array, b: Array | None, y: Array) -> None:
         self.ops.convolve(x, w, b, y, self.window, self.groups)

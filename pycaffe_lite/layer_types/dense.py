@@ -1,8 +1,11 @@
 """Fully connected layers, on features or on indices."""
 
+from collections.abc import Sequence
 from math import prod
 
+from pycaffe_lite.backends.operations import Affine, Multiply, Operation
 from pycaffe_lite.core import Array, Blob, Blobs, Layer, NetError, Role, Shape, register
+from pycaffe_lite.core.blob import doubles
 from pycaffe_lite.layer_types.labels import indices
 
 
@@ -52,6 +55,11 @@ class InnerProduct(Layer):
         self.add_channel_sums(self.bias, dy)
         if propagate_down[0]:
             self.ops.gemm(dy, self.matrix(), out=bottom[0].grads.write(-1, self.fan_in))
+
+    def operations(self) -> Sequence[Operation]:
+        if self.axis != 1:
+            return ()
+        return [Multiply(self.matrix()), Affine(shift=doubles(self.bias) if self.bias else 0)]
 
     def unit_shape(self, param: Blob) -> Shape:
         if self.transpose and param.shape == self.weight.shape:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from pycaffe_lite.backends.operations import Add, Operation
 from pycaffe_lite.core import ONE_OR_MORE, Array, Blobs, Layer, NetError, Role, register
 from pycaffe_lite.schema import messages as pb
 
@@ -35,6 +36,9 @@ class Eltwise(Layer):
             if other.shape != shape:
                 raise NetError(f"its bottoms differ in shape: {shape} and {other.shape}")
         top[0].reshape(*shape)
+
+    def operations(self) -> Sequence[Operation]:
+        return [Add()] if self.operation == "SUM" and self.coeffs == [1, 1] else ()
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         xs = [blob.values.read_any() for blob in bottom]

@@ -1,19 +1,18 @@
 """BatchNorm, and the Scale and Bias layers that follow it."""
 
+from collections.abc import Sequence
 from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from pycaffe_lite.backends.operations import Affine, Operation
 from pycaffe_lite.backends.reference.normalization import ScaledOutput
 from pycaffe_lite.core import ONE_OR_TWO, Array, Blob, Blobs, Layer, NetError, Role, register
+from pycaffe_lite.core.blob import doubles
 from pycaffe_lite.core.storage import Buffer
 from pycaffe_lite.schema import messages as pb
-
-
-def doubles(blob: Blob) -> Array:
-    return np.asarray(blob.values.read_on_host(), np.float64)
 
 
 @register("BatchNorm")
@@ -77,6 +76,13 @@ class BatchNorm(Layer):
             return None
         scale = 1 / np.sqrt(variance_sum / weight + self.eps)
         return scale, -mean_sum / weight * scale
+
+    def operations(self) -> Sequence[Operation]:
+        if not self.frozen:
+            return ()
+        mean, variance = self._stored_statistics()
+        scale = 1 / np.sqrt(variance.astype(np.float64) + self.eps)
+        return [Affine(scale, -mean * scale)]
 
     def _stored_statistics(self) -> tuple[Array, Array]:
         """The stored mean and variance: zeros until the layer has seen data."""
@@ -192,6 +198,9 @@ class Scale(Broadcast):
             return None
         return doubles(self.weight), doubles(self.bias) if self.bias else 0
 
+    def operations(self) -> Sequence[Operation]:
+        return [Affine(*terms)] if (terms := self.channel_affine()) else ()
+
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         super().reshape(bottom, top)
         if self.bias is not None and self.bias.shape != (span := self._operand(bottom).shape):
@@ -228,6 +237,9 @@ class Bias(Broadcast):
         if not (self.weight and self.per_channel):
             return None
         return np.ones(self.weight.shape), doubles(self.weight)
+
+    def operations(self) -> Sequence[Operation]:
+        return [Affine(*terms)] if (terms := self.channel_affine()) else ()
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         x, shift = self._read(bottom[0].values), self._operand(bottom).values.read(-1)

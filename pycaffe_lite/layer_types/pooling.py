@@ -1,11 +1,12 @@
 """Pooling."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from math import prod
 
 import numpy as np
 
+from pycaffe_lite.backends.operations import Operation, Pool
 from pycaffe_lite.backends.window import Window
 from pycaffe_lite.core import ONE_OR_TWO, Array, Blob, Blobs, Layer, Role, Shape, register
 from pycaffe_lite.core.random import STREAM
@@ -82,7 +83,7 @@ class Pooling(PoolingBase):
             raise NetError("STOCHASTIC pooling takes no pad")
         self.argmax = Blob(dtype=np.int32)
         if len(top) > 1:
-            self.roles &= ~Role.PER_CHANNEL
+            self.roles = self.roles & ~Role.PER_CHANNEL | Role.SHOWS_TIES
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         shape = bottom[0].shape
@@ -93,6 +94,11 @@ class Pooling(PoolingBase):
         out_size = self.out_size(shape[2:])
         for blob in (*top, self.argmax):
             blob.reshape(*shape[:2], *out_size)
+
+    def operations(self) -> Sequence[Operation]:
+        if self.method == "STOCHASTIC" or len(self.spec.top) > 1:
+            return ()
+        return [Pool(self.window, takes_maximum=self.method == "MAX")]
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         x, y = bottom[0].values.read_any(), top[0].values.write_any()

@@ -5,6 +5,7 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from pycaffe_lite.backends.arrays import Array, Shape
+from pycaffe_lite.backends.operations import Join, Operation, Reshape
 from pycaffe_lite.core import ONE_OR_MORE, Blob, Blobs, Layer, NetError, Role, register
 from pycaffe_lite.core.storage import Buffer
 
@@ -15,6 +16,9 @@ class Split(Layer):
 
     num_tops = ONE_OR_MORE
     roles = Role.VIEW | Role.ROUTING | Role.PER_CHANNEL
+
+    def operations(self) -> Sequence[Operation]:
+        return [Reshape()]
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         for index, blob in enumerate(top):
@@ -81,13 +85,13 @@ class Partition(Layer):
         sources = [part.read_any() for part in parts]
         joined = whole.write_any(like=max(sources, key=lambda source: source.size))
         for source, region in zip(sources, self._regions(joined), strict=True):
-            region[...] = source
+            self.ops.copy(source, region)
 
     def cut(self, whole: Buffer, parts: Sequence[Buffer], wanted: Sequence[bool]) -> None:
         joined = whole.read_any()
         for part, region, write in zip(parts, self._regions(joined), wanted, strict=True):
             if write:
-                part.write_any(like=joined)[...] = region
+                self.ops.copy(region, part.write_any(like=joined))
 
     def _regions(self, joined: Array) -> Iterator[Array]:
         for start, stop in pairwise(accumulate(self.sizes, initial=0)):
@@ -111,6 +115,9 @@ class Concat(Partition):
 
     def channel_places(self, places: Array, index: int, bottom: Blobs, top: Blobs) -> Array | None:
         return places + sum(self.sizes[:index]) if self.axis == 1 else None
+
+    def operations(self) -> Sequence[Operation]:
+        return [Join(self.axis)]
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         self.join([blob.values for blob in bottom], top[0].values)

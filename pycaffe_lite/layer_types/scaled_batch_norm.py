@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from pycaffe_lite.backends.operations import Affine, Operation
 from pycaffe_lite.core import Array, Blob, Blobs, Layer, Shape
-from pycaffe_lite.layer_types.normalization import BatchNorm, doubles
+from pycaffe_lite.core.blob import doubles
+from pycaffe_lite.layer_types.normalization import BatchNorm
 from pycaffe_lite.schema import messages as pb
 
 
@@ -47,6 +49,11 @@ class ScaledBatchNorm(Layer):
             return None
         scale, shift = doubles(self.scale).ravel(), doubles(self.shift).ravel()
         return plain[0] * scale, plain[1] * scale + shift
+
+    def operations(self) -> Sequence[Operation]:
+        self.load_averages()
+        own = Affine(doubles(self.scale).ravel(), doubles(self.shift).ravel())
+        return [*self.plain.operations(), own] if self.plain.frozen else ()
 
     def unit_shape(self, param: Blob) -> Shape:
         return 1, 1, param.count, 1

@@ -1,9 +1,12 @@
 """Layers that give one blob's values another shape."""
 
+from collections.abc import Sequence
 from math import prod
 
 import numpy as np
 
+from pycaffe_lite.backends import operations
+from pycaffe_lite.backends.operations import Operation
 from pycaffe_lite.core import Array, Blobs, Layer, NetError, Role, Shape, register
 
 
@@ -11,6 +14,9 @@ class View(Layer):
     """The same elements in the same order. Subclasses give the new shape."""
 
     roles = Role.VIEW | Role.ROUTING
+
+    def operations(self) -> Sequence[Operation]:
+        return [operations.Reshape()]
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         x, y = bottom[0].values, top[0].values
@@ -26,6 +32,8 @@ class View(Layer):
 @register("Flatten")
 class Flatten(View):
     """Merges the axes from `axis` to `end_axis`, both included."""
+
+    operations = View.operations
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         p, shape = self.spec.flatten_param, bottom[0].shape
@@ -45,6 +53,8 @@ class Flatten(View):
 @register("Reshape")
 class Reshape(View):
     """Replaces `num_axes` axes, from `axis` on, by `shape`. There, 0 copies and −1 infers."""
+
+    operations = View.operations
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         p, old = self.spec.reshape_param, bottom[0].shape

@@ -1,6 +1,10 @@
 """Softmax."""
 
+from collections.abc import Sequence
+
+from pycaffe_lite.backends import operations
 from pycaffe_lite.backends.arrays import Array, ArrayModule
+from pycaffe_lite.backends.operations import Operation
 from pycaffe_lite.core import Blobs, Layer, NetError, Role, register
 
 
@@ -16,6 +20,9 @@ class Softmax(Layer):
         if not bottom[0].shape[self.axis]:
             raise NetError(f"input {bottom[0].shape} has no classes")
         top[0].reshape(*bottom[0].shape)
+
+    def operations(self) -> Sequence[Operation]:
+        return [operations.Softmax(self.axis)]
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         x = bottom[0].values.read_any()

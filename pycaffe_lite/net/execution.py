@@ -12,6 +12,7 @@ from pycaffe_lite.net import debug
 from pycaffe_lite.net.fusion import Step, steps_of
 from pycaffe_lite.net.node import Node
 from pycaffe_lite.net.parameters import Parameter
+from pycaffe_lite.net.planning import Plans
 from pycaffe_lite.net.replay import Replay, Stretch, in_stretches, layout, total
 
 Callback = Callable[[int], object]
@@ -27,6 +28,7 @@ class Execution:
         self.callbacks: list[tuple[str, Callback]] = []
         """Each with its moment, such as "before_forward"."""
         self._whole = steps_of(graph, nodes)
+        self._plans = Plans(graph)
         learned = [parameter.blob for parameter in parameters]
         self.clear_param_diffs = Replay(partial(_clear, learned), partial(layout, learned))
 
@@ -34,9 +36,12 @@ class Execution:
         with np.errstate(all="ignore"):  # NaN and ∞ flow on as values; a solver stops at them.
             if debug_info or self.callbacks:
                 loss = total([self._watched_forward(node, debug_info) for node in span])
+            elif self._plans.apply_to(span):
+                loss = total([step.forward() for step in self._plans.steps(span)])
             else:
                 loss = total([step.forward() for step in self._steps(span)])
-        if span and span[-1] is not self._nodes[-1]:  # An in-place layer may be yet to run.
+        # An in-place layer may be yet to run.
+        if span and span[-1] is not self._nodes[-1] and not self._plans.suit_net:
             ran = {node.op for node in span}
             for node in span:
                 for index, value in enumerate(node.op.tops):
@@ -92,4 +97,4 @@ class Execution:
 
 def _clear(blobs: list[Blob]) -> None:
     for blob in blobs:
-        blob.grads.write().fill(0)
+        backends.current().clear(blob.grads.write())

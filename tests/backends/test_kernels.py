@@ -16,6 +16,7 @@ import pytest
 from pycaffe_lite import backends
 from pycaffe_lite.backends.arrays import channels_last_view
 from pycaffe_lite.backends.cpu import plans
+from pycaffe_lite.backends.cpu.winograd import backward as winograd
 from pycaffe_lite.backends.reference.lrn import Neighborhood
 from pycaffe_lite.backends.reference.normalization import ScaledOutput
 from pycaffe_lite.backends.threads import set_num_threads
@@ -96,6 +97,29 @@ def test_copy(seed):
     compare("copy", tensor(r, *shape), tensor(r, *shape), add=r.random() < 0.5)
 
 
+def test_prelu(seed):
+    r = random.Random(seed)
+    shape = (r.randint(1, 5), r.choice(AWKWARD), *(r.randint(1, 40) for _ in range(2)))
+    x, y, dx = (channels_last_view(tensor(r, *shape).ravel(), shape) for _ in range(3))
+    slopes = tensor(r, 1, r.choice([1, shape[1]]))[0]
+    compare("prelu", x, y, slopes)
+    compare("prelu_grad", x, y, r.choice([None, dx]), slopes)
+
+
+def test_gradients_by_winograds_method(seed, monkeypatch):
+    monkeypatch.setattr(winograd, "applies", lambda *_: True)
+    monkeypatch.setattr(winograd, "_CHUNK", 20_000)
+    r = random.Random(seed)
+    side, groups, batch = r.choice([3, 3, 5]), r.choice([1, 1, 2]), r.randint(1, 5)
+    window = Window((side, side), (1, 1), (r.randrange(side), r.randrange(side)), (1, 1))
+    size, (channels, filters) = (r.randint(5, 23), r.randint(5, 23)), r.choices(AWKWARD[1:], k=2)
+    out_size = (n + 2 * pad - side + 1 for n, pad in zip(size, window.pad, strict=True))
+    x, y = tensor(r, batch, groups * channels, *size), tensor(r, batch, groups * filters, *out_size)
+    w = np.ascontiguousarray(tensor(r, groups * filters, channels, side, side))
+    compare("convolve_input_grad", y, w, x, window, groups)
+    compare("convolve_weight_grad", x, y, w, window, groups)
+
+
 def test_pruning_kernels(seed):
     r = random.Random(seed)
     latent, other = (tensor(r, r.choice([*AWKWARD, 70_001]), 2).T.copy()[0] for _ in range(2))
@@ -108,6 +132,20 @@ def test_copy_takes_slices():
     source, target = np.arange(12, dtype=np.float32).reshape(3, 4), np.zeros((3, 4), np.float32)
     TUNED.copy(source[:, ::-2], target[:, :2])
     assert target.tolist() == [[3, 1, 0, 0], [7, 5, 0, 0], [11, 9, 0, 0]]
+
+
+def test_copy_between_random_slices(seed):
+    r = random.Random(seed)
+    shape = [r.choice([1, 2, 9, 33]) for _ in range(r.randint(2, 4))]
+    cuts = [
+        tuple(slice(1, 1 + n * step, step) for n in shape for step in r.choices([1, 1, 1, 2]))
+        for _ in range(2)
+    ]
+    source, target = (tensor(r, *(part.stop + 1 for part in cut)) for cut in cuts)
+    expected = target.copy()
+    expected[cuts[1]] = source[cuts[0]]
+    TUNED.copy(source[cuts[0]], target[cuts[1]])
+    np.testing.assert_array_equal(target, expected)
 
 
 def test_lrn(seed):

@@ -27,9 +27,11 @@ _NETS, _SEEDS = 20, 8
 class Oracle:
     """A random net and a script for it, with all that the script should read."""
 
-    def __init__(self, r, plain=False):
+    def __init__(self, r, plain=False, deployed=False):
         for _ in range(_NETS):  # Some have ties built in: the maximum of a blob and its own ReLU.
-            self.sketch = random_net(r, plain)
+            self.sketch = random_net(r, plain, deployed)
+            if deployed:  # So that the tuned backend runs it through a compiled plan.
+                self.sketch.spec.force_backward = False
             script = random_script(self.sketch, r)
             for seed in range(_SEEDS):
                 self.case = {"script": script, "keeps_views": False, "seed": seed}

@@ -27,6 +27,14 @@ def test_the_backends_agree(r):
         oracle.assert_agrees(play(caffe, solver_of(oracle.sketch), oracle.case), "device")
 
 
+@seeded(60)
+def test_a_compiled_plan_agrees(r):
+    oracle = Oracle(r, deployed=True)
+    for keeps_views in (False, True):
+        found = play(caffe, solver_of(oracle.sketch), oracle.case | {"keeps_views": keeps_views})
+        oracle.assert_agrees(found, f"the plan ({keeps_views=})")
+
+
 def test_real_caffe_agrees(real_caffe):
     oracles, cases = [Oracle(Random(seed), plain=True) for seed in seeds(15)], []
     for number, oracle in enumerate(oracles):

@@ -7,8 +7,10 @@ from pycaffe_lite.backends.cpu.copying import TunedCopying
 from pycaffe_lite.backends.cpu.lrn import TunedLRN
 from pycaffe_lite.backends.cpu.lstm import TunedLSTM
 from pycaffe_lite.backends.cpu.normalization import TunedNormalization
+from pycaffe_lite.backends.cpu.plan.compiling import TunedPlans
 from pycaffe_lite.backends.cpu.pooling import TunedPooling
 from pycaffe_lite.backends.cpu.products import TunedProducts
+from pycaffe_lite.backends.cpu.rectifying import TunedRectifying
 from pycaffe_lite.backends.cpu.update import TunedUpdate
 
 
@@ -20,8 +22,10 @@ class TunedBackend(
     TunedChannels,
     TunedNormalization,
     TunedActivations,
+    TunedRectifying,
     TunedLRN,
     TunedLSTM,
     TunedUpdate,
+    TunedPlans,
 ):
     prefers_channels_last = True

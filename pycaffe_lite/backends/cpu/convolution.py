@@ -15,6 +15,7 @@ from pycaffe_lite.backends.cpu.loops import (
     windows,
 )
 from pycaffe_lite.backends.cpu.simd import LANES
+from pycaffe_lite.backends.cpu.winograd import backward as winograd
 from pycaffe_lite.backends.cpu.workspace import flat, scratch
 from pycaffe_lite.backends.reference import Backend
 from pycaffe_lite.backends.window import Window
@@ -40,6 +41,8 @@ class TunedConvolution(Backend):
             dx.fill(0)
         elif depthwise.applies(w, groups):
             depthwise.input_grad(dy, w, dx, window)
+        elif winograd.applies(w, dy, window, groups):
+            winograd.input_grad(dy, w, dx, window, groups)
         elif window.is_pointwise:
             with channels_last_output("output", dx) as dx:
                 _input_grad_plan(layout(dy), layout(w), layout(dx), window, groups).run(dy, w, dx)
@@ -60,6 +63,9 @@ class TunedConvolution(Backend):
             return
         if depthwise.applies(dw, groups):
             depthwise.weight_grad(x, dy, dw, window)
+            return
+        if winograd.applies(dw, dy, window, groups):
+            winograd.weight_grad(x, dy, dw, window, groups)
             return
         x = padded_input(x, window, dy.shape[2:])
         plan = _weight_grad_plan(layout(x), layout(dy), window, groups)

@@ -10,28 +10,41 @@ from numpy.typing import DTypeLike
 
 from pycaffe_lite.backends.arrays import Array, Shape, channels_last_view, is_channels_last
 from pycaffe_lite.backends.cpu.jit import inlined
-from pycaffe_lite.backends.cpu.loops import Layout, Loops, count, is_dense, layout, loops, offsets
+from pycaffe_lite.backends.cpu.loops import Layout, Loops, count, layout, loops, offsets
 from pycaffe_lite.backends.cpu.plans import remembered
 from pycaffe_lite.backends.cpu.simd import LANES, load, store, zeros
 from pycaffe_lite.backends.cpu.team import Part, parallel, parts_for, share, vector_share
 from pycaffe_lite.backends.cpu.transposing import transpose
-from pycaffe_lite.backends.cpu.workspace import flat, scratch
+from pycaffe_lite.backends.cpu.workspace import flat, scratch, spanned
 from pycaffe_lite.backends.reference import Backend
 from pycaffe_lite.backends.window import Window
 
 _LONG_ENOUGH_RUN = 256
+_WORTH_CLEARING_IN_PARTS = 1 << 17
 
 
 class TunedCopying(Backend):
     def copy(self, source: Array, target: Array, *, add: bool = False) -> None:
-        if source.shape == target.shape and is_dense(layout(source)) and is_dense(layout(target)):
-            copy(source, target, add=add)
+        if source.shape == target.shape and min(source.strides + target.strides, default=0) > 0:
+            copy_slice(source, target, add=add)
         else:
             super().copy(source, target, add=add)
+
+    def clear(self, array: Array) -> None:
+        if array.size > _WORTH_CLEARING_IN_PARTS:
+            _clear_all(parts_for(array.size), flat(array))
+        else:
+            super().clear(array)
 
 
 def copy(source: Array, target: Array, *, add: bool = False) -> None:
     _copy(flat(source), layout(source), flat(target), layout(target), add)
+
+
+def copy_slice(source: Array, target: Array, *, add: bool = False) -> None:
+    """Either may have gaps."""
+    if source.size:
+        _copy(spanned(source), layout(source), spanned(target), layout(target), add)
 
 
 def channels_last_scratch(role: str, shape: Shape, dtype: DTypeLike = np.float32) -> Array:
@@ -99,6 +112,12 @@ def _clear(images: Array, runs: Array) -> None:
 def clear(array: Array, start: int, end: int) -> None:
     for at in range(start, end, LANES):
         store(array, at, end - at, zeros(1))
+
+
+@parallel
+def _clear_all(part: Part, array: Array) -> None:
+    start, end = vector_share(len(array), part)
+    clear(array, start, end)
 
 
 @parallel

@@ -9,11 +9,12 @@ from pycaffe_lite.backends.cpu.copying import (
     padded_input,
     padded_sums,
 )
-from pycaffe_lite.backends.cpu.loops import Layout, layout, offsets, reversal, windows
+from pycaffe_lite.backends.cpu.finishing import Finish, finish_with, store_finished
+from pycaffe_lite.backends.cpu.loops import Layout, layout, offsets, pitch_of, reversal, windows
 from pycaffe_lite.backends.cpu.plans import remembered
-from pycaffe_lite.backends.cpu.simd import LANES, load, multiply_add, peek, store
+from pycaffe_lite.backends.cpu.simd import LANES, load, multiply_add, peek, store, zeros
 from pycaffe_lite.backends.cpu.team import Part, parallel, parts_for, share
-from pycaffe_lite.backends.cpu.workspace import flat
+from pycaffe_lite.backends.cpu.workspace import flat, spanned
 from pycaffe_lite.backends.window import Window
 
 _STRIP = 8
@@ -24,11 +25,15 @@ def applies(w: Array, groups: int) -> bool:
 
 
 def convolve(x: Array, w: Array, bias: Array | None, y: Array, window: Window) -> None:
-    x = channels_last_input("input", padded_input(x, window, y.shape[2:]))
-    bias = np.zeros(len(w), np.float32) if bias is None else bias
+    finish = finish_with(len(w), shift=0 if bias is None else bias)
     with channels_last_output("output", y) as y:
-        tables = _tables(layout(x), layout(y), window)
-        _gather(parts_for(y.size), flat(x), _by_tap(w), bias, flat(y), *tables)
+        convolve_packed(x, by_tap(w), y, window, finish)
+
+
+def convolve_packed(x: Array, w: Array, y: Array, window: Window, finish: Finish) -> None:
+    x = channels_last_input("input", padded_input(x, window, y.shape[2:]))
+    tables = _tables(layout(x), layout(y), window)
+    _gather(parts_for(y.size), flat(x), w, spanned(y), pitch_of(y), finish, *tables)
 
 
 def input_grad(dy: Array, w: Array, dx: Array, window: Window) -> None:
@@ -38,7 +43,7 @@ def input_grad(dy: Array, w: Array, dx: Array, window: Window) -> None:
     dy = channels_last_input("input", dy)
     with padded_sums(dx, window, dy.shape[2:]) as sums:
         tables = _tables(layout(sums), layout(dy), window)
-        _scatter(parts_for(dy.size), flat(dy), _by_tap(w), flat(sums), len(dy), *tables)
+        _scatter(parts_for(dy.size), flat(dy), by_tap(w), flat(sums), len(dy), *tables)
 
 
 def weight_grad(x: Array, dy: Array, dw: Array, window: Window) -> None:
@@ -50,8 +55,8 @@ def weight_grad(x: Array, dy: Array, dw: Array, window: Window) -> None:
     dw += sums.sum(axis=0).T.reshape(dw.shape)
 
 
-def _by_tap(w: Array) -> Array:
-    return w.reshape(len(w), -1).T.ravel()
+def by_tap(w: Array) -> Array:
+    return w.reshape(len(w), -1).T.flatten()
 
 
 @remembered
@@ -63,27 +68,27 @@ def _tables(x: Layout, y: Layout, window: Window) -> tuple[Array, Array]:
 
 @parallel
 def _gather(
-    part: Part, x: Array, w: Array, bias: Array, y: Array, places: Array, taps: Array
+    part: Part, x: Array, w: Array, y: Array, pitch: int, finish: Finish, places: Array, taps: Array
 ) -> None:
     """Four positions share each load of w. Where fewer are left, the last is done again."""
-    channels = len(bias)
+    channels = len(w) // len(taps)
     first, end = share(len(places), part)
     for p0 in range(first, end, 4):
         p1, p2, p3 = min(p0 + 1, end - 1), min(p0 + 2, end - 1), min(p0 + 3, end - 1)
         at0, at1, at2, at3 = places[p0], places[p1], places[p2], places[p3]
         for c in range(0, channels, LANES):
             lanes = channels - c
-            sum0 = sum1 = sum2 = sum3 = load(bias, c, lanes)
+            sum0 = sum1 = sum2 = sum3 = zeros(1)
             for tap in range(len(taps)):
                 weight, step = load(w, tap * channels + c, lanes), peek(taps, 0, tap) + c
                 sum0 = multiply_add(load(x, at0 + step, lanes), weight, sum0)
                 sum1 = multiply_add(load(x, at1 + step, lanes), weight, sum1)
                 sum2 = multiply_add(load(x, at2 + step, lanes), weight, sum2)
                 sum3 = multiply_add(load(x, at3 + step, lanes), weight, sum3)
-            store(y, p0 * channels + c, lanes, sum0)
-            store(y, p1 * channels + c, lanes, sum1)
-            store(y, p2 * channels + c, lanes, sum2)
-            store(y, p3 * channels + c, lanes, sum3)
+            store_finished(y, p0 * pitch + c, lanes, sum0, finish, c)
+            store_finished(y, p1 * pitch + c, lanes, sum1, finish, c)
+            store_finished(y, p2 * pitch + c, lanes, sum2, finish, c)
+            store_finished(y, p3 * pitch + c, lanes, sum3, finish, c)
 
 
 @parallel

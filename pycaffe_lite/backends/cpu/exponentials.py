@@ -1,4 +1,4 @@
-"""σ and tanh on one register, to within a few units of the last place."""
+"""eˣ, σ and tanh on one register, to within a few units of the last place."""
 
 from math import factorial, log
 from typing import Any
@@ -28,6 +28,13 @@ def _exp_parts(x: Any) -> tuple[Any, Any]:
     for coefficient in _TAYLOR:
         series = multiply_add(series, rest, coefficient)
     return to_exponent(rounded), series * rest
+
+
+@inlined
+def exp(x: Any) -> Any:
+    """For x up to 87."""
+    power, excess = _exp_parts(x)
+    return where_greater(-_LIMIT, x, 0, multiply_add(power, excess, power))
 
 
 @inlined

@@ -24,15 +24,13 @@ def loops(array: Layout) -> list[tuple[int, int]]:
     return [(size, stride // 4) for size, stride in zip(*array, strict=True)]
 
 
+def pitch_of(array: Array) -> int:
+    """From one position to the next, in a channels-last array or some of its channels."""
+    return int(array.strides[-1] // 4 if array.ndim > 2 else array.shape[1])
+
+
 def count(walk: Loops) -> int:
     return prod(size for size, _ in walk)
-
-
-@remembered
-def is_dense(array: Layout) -> bool:
-    """Whether its elements fill a block of memory, with no gaps."""
-    walk = sorted((step, size) for size, step in loops(array) if size > 1)
-    return all(step == prod(size for _, size in walk[:i]) for i, (step, _) in enumerate(walk))
 
 
 def all_channels_last(*arrays: Array | None) -> bool:

@@ -10,6 +10,8 @@ from numba.core import cgutils
 
 from pycaffe_lite.backends.cpu.jit import call_llvm, intrinsic
 
+ARGUMENT_WORDS = 126
+
 _WORD = ir.IntType(64)
 _JOB = ir.FunctionType(ir.VoidType(), [_WORD, _WORD, _WORD])  # (arguments, part, parts)
 _PAUSES: dict[str, tuple[Any, ...]] = {
@@ -66,12 +68,15 @@ def yield_core(_: Any) -> Any:
 
 
 @intrinsic
-def bind(typing: Any, body: Any, args: Any) -> Any:
-    """Packs `body(part, *args)` as two addresses, good until the caller returns."""
+def bind(typing: Any, body: Any, args: Any, room: Any) -> Any:
+    """Writes `args` to `room`, and returns the address of code that runs `body(part, *args)`."""
     call = body.get_call_type(typing, (types.UniTuple(types.int64, 2), *args), {})
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        packed = cgutils.alloca_once_value(builder, values[1])
+        if context.get_abi_sizeof(values[1].type) > 8 * ARGUMENT_WORDS:
+            raise TypeError(f"{body} has too many arguments")
+        start = context.make_array(room)(context, builder, values[2]).data
+        builder.store(values[1], packed := builder.bitcast(start, values[1].type.as_pointer()))
         job = ir.Function(builder.module, _JOB, builder.module.get_unique_name("job"))
         job.linkage = "internal"
         inside = ir.IRBuilder(job.append_basic_block())
@@ -81,10 +86,17 @@ def bind(typing: Any, body: Any, args: Any) -> Any:
         context.add_linking_libs([compiled.library])
         context.call_internal_no_propagate(inside, compiled.fndesc, call, [part, *unpacked])
         inside.ret_void()
-        addresses = [builder.ptrtoint(pointer, _WORD) for pointer in (job, packed)]
-        return context.make_tuple(builder, signature.return_type, addresses)
+        return builder.ptrtoint(job, _WORD)
 
-    return types.UniTuple(types.int64, 2)(body, args), emit
+    return types.int64(body, args, room), emit
+
+
+@intrinsic
+def address_of(_: Any, words: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ptrtoint(_first_word(context, builder, signature, args), _WORD)
+
+    return types.int64(words), emit
 
 
 @intrinsic

@@ -8,7 +8,8 @@ lost in a fork, costs time but never blocks. Results depend on the number of par
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from queue import SimpleQueue
 from types import FunctionType
 from typing import Any
@@ -18,6 +19,8 @@ import numpy as np
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu.jit import entry_point, helper, inlined
 from pycaffe_lite.backends.cpu.native import (
+    ARGUMENT_WORDS,
+    address_of,
     atomic_read,
     atomic_replace,
     bind,
@@ -34,9 +37,14 @@ Part = tuple[int, int]
 # Threads talk through a "board": an array with a row for each, in a cache line of its own. A row's
 # first word is its state. Row 0 belongs to the caller, and also describes the job.
 _IDLE, _POSTED, _TAKEN = 0, 1, 2
-_JOB, _ARGS, _PARTS = 1, 2, 3
+_JOB, _ARGS, _PARTS, _PATIENCE = 1, 2, 3, 4
 _ROW_WORDS = 16
-_POLL_PAUSES, _PAUSES_PER_YIELD = 100_000, 100
+# How many pauses a worker polls for: after the last kernel of a request, between kernels that
+# Python launches, and during a replay.
+_BRIEF, _USUAL, _ENDLESS = 2_000, 50_000, 2**62
+_PAUSES_PER_YIELD = 100
+# A launch is an array of words: the kernel's address, the number of parts, and the arguments.
+_LAUNCH_WORDS = 2 + ARGUMENT_WORDS
 _LEAST_ELEMENTS = 8192
 
 
@@ -75,18 +83,19 @@ def _wait(waited: int) -> int:
 @entry_point
 def _poll(board: Array, part: int) -> None:
     waited = 0
-    while waited < _POLL_PAUSES:
+    while waited < atomic_read(board[0, _PATIENCE:]):
         waited = 0 if _take_part(board, part) else _wait(waited)
 
 
 @helper
-def _run_parts(board: Array, parts: int, bound: tuple[int, int]) -> None:
-    job, args = bound
+def _run_parts(board: Array, launch: Array, patience: int) -> None:
+    job, parts, args = launch[0], launch[1], address_of(launch[2:])
     if not atomic_replace(board[0], _IDLE, _TAKEN):
         for part in range(parts):  # Another of the program's threads has the team.
             call_bound(job, args, part, parts)
         return
     board[0, _JOB], board[0, _ARGS], board[0, _PARTS] = job, args, parts
+    board[0, _PATIENCE] = patience
     for part in range(1, parts):
         atomic_replace(board[part], _IDLE, _POSTED)
     call_bound(job, args, 0, parts)
@@ -99,6 +108,13 @@ def _run_parts(board: Array, parts: int, bound: tuple[int, int]) -> None:
     atomic_replace(board[0], _TAKEN, _IDLE)
 
 
+@entry_point
+def _run_launches(board: Array, launches: Array, patience: int) -> None:
+    for i in range(len(launches)):
+        _run_parts(board, launches[i], _ENDLESS)
+    board[0, _PATIENCE] = patience
+
+
 class _Team:
     def __init__(self) -> None:
         self.board = np.zeros((MAX_THREADS, _ROW_WORDS), np.int64)
@@ -109,13 +125,15 @@ class _Team:
     def wake(self, parts: int) -> None:
         if len(self._wakeups) < parts - 1:
             self._start_workers(parts)
+        self.board[0, _PATIENCE] = _USUAL
         for wakeup in self._wakeups[: parts - 1]:
             if wakeup.empty():
                 wakeup.put(True)
 
     def _start_workers(self, parts: int) -> None:
         with self._starting:
-            _poll(self.board, 0)  # Compile it here: Python must not exit while a worker compiles.
+            # Compile it here: Python must not exit while a worker compiles.
+            _poll(np.zeros((1, _ROW_WORDS), np.int64), 0)
             for part in range(len(self._wakeups) + 1, parts):
                 self._wakeups.append(wakeup := SimpleQueue[bool]())
                 name = f"pycaffe-lite-{part}"
@@ -124,8 +142,6 @@ class _Team:
     def _work(self, part: int, wakeup: SimpleQueue[bool]) -> None:
         while wakeup.get():
             _poll(self.board, part)
-            while not wakeup.empty():
-                wakeup.get()
 
 
 _TEAM = _Team()
@@ -138,11 +154,48 @@ def parts_for(work: int, least: int = _LEAST_ELEMENTS) -> int:
     return max(1, min(get_num_threads(), work // least))
 
 
+Launches = list[tuple[Array, object]]
+"""Each launch, with the arguments whose addresses it holds."""
+
+
+class _Caller(threading.local):
+    def __init__(self) -> None:
+        self.launch = np.empty(_LAUNCH_WORDS, np.int64)
+        self.noted: Launches | None = None
+
+
+_caller = _Caller()
+
+
+@contextmanager
+def noting(launches: Launches | None) -> Iterator[None]:
+    """Adds each kernel that this thread runs to the list."""
+    outer, _caller.noted = _caller.noted, launches
+    try:
+        yield
+    finally:
+        _caller.noted = outer
+
+
+class Recording:
+    """Runs noted kernels again, on the same memory, without returning to Python between them."""
+
+    def __init__(self, launches: Launches, *, is_last: bool) -> None:
+        words, self._arguments = zip(*launches, strict=True)
+        self._launches, self._patience = np.array(words), _BRIEF if is_last else _USUAL
+        self._parts = int(self._launches[:, 1].max())
+
+    def __call__(self) -> None:
+        _TEAM.wake(self._parts)
+        _run_launches(_TEAM.board, self._launches, self._patience)
+
+
 _body: Any = None
 
 
-def _launch(board: Array, parts: int, args: tuple[Any, ...]) -> None:
-    _run_parts(board, parts, bind(_body, args))
+def _launch(board: Array, launch: Array, parts: int, args: tuple[Any, ...]) -> None:
+    launch[0], launch[1] = bind(_body, args, launch[2:]), parts
+    _run_parts(board, launch, _USUAL)
 
 
 def parallel(body: Callable[..., None]) -> Callable[..., None]:
@@ -154,6 +207,8 @@ def parallel(body: Callable[..., None]) -> Callable[..., None]:
 
     def kernel(parts: int, *args: Any) -> None:
         _TEAM.wake(parts)
-        launch(_TEAM.board, parts, args)
+        launch(_TEAM.board, _caller.launch, parts, args)
+        if _caller.noted is not None:
+            _caller.noted.append((_caller.launch.copy(), args))
 
     return kernel

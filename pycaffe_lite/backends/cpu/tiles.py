@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from pycaffe_lite.backends.arrays import Array
+from pycaffe_lite.backends.cpu.finishing import finished
 from pycaffe_lite.backends.cpu.jit import helper, inlined
 from pycaffe_lite.backends.cpu.simd import (
     LANES,
@@ -21,7 +22,8 @@ from pycaffe_lite.backends.cpu.transposing import transpose
 
 # A tile of the result stays in registers, beside one row of b and one element of a.
 TILE_ROWS = 6
-TILE_COLUMNS = (4 if REGISTERS == 32 else 2) * LANES
+_HAS_NARROW_TILES = REGISTERS < 32
+TILE_COLUMNS = (2 if _HAS_NARROW_TILES else 4) * LANES
 # A panel is the block of b that a column of tiles shares. It is copied so as to stay in cache.
 PANEL_DEPTH = 256
 PANEL_SIZE = PANEL_DEPTH * TILE_COLUMNS
@@ -30,15 +32,20 @@ ROWS, COLUMNS, ITEMS = range(3)
 
 
 @inlined
-def _finish_row(c: Array, at: int, width: int, add: bool, sums: Any) -> None:
-    store(c, at, width, sums + load_like(c, at, width, sums) if add else sums)
+def _store_row(
+    c: Array, at: int, width: int, add: bool, finish: Any, column: int, sums: Any
+) -> None:
+    if add:
+        sums += load_like(c, at, width, sums)
+    store(c, at, width, finished(sums, finish, column, at, width) if len(finish[0]) else sums)
 
 
 @helper
-def _multiply_panel(zero: Any, operands: tuple[Any, ...]) -> None:
-    """Multiplies rows of a by one panel, six at a time. `zero` has the panel's width."""
-    a, a_rows, a_depth, panel, pitch, c, c_rows, width, bias, add = operands
-    start = load_like(bias, 0, width, zero) if len(bias) else zero
+def _multiply_panel(zero: Any, left: Any, panel: Array, pitch: int, result: Any) -> None:
+    """Six rows of a at a time. `zero` has the panel's width."""
+    a, a_rows, a_depth = left
+    c, c_rows, column, width, bias, add, finish = result
+    start = load_like(bias, column, width, zero) if len(bias) else zero
     last = len(a_rows) - 1
     for row in range(0, len(a_rows), TILE_ROWS):
         # A ragged tile computes its last row again, and stores it once.
@@ -57,17 +64,26 @@ def _multiply_panel(zero: Any, operands: tuple[Any, ...]) -> None:
             sums3 = multiply_add(peek(a, at3, step), b, sums3)
             sums4 = multiply_add(peek(a, at4, step), b, sums4)
             sums5 = multiply_add(peek(a, at5, step), b, sums5)
-        _finish_row(c, peek(c_rows, row, 0), width, add, sums0)
-        if row + 1 <= last:
-            _finish_row(c, peek(c_rows, row, 1), width, add, sums1)
-        if row + 2 <= last:
-            _finish_row(c, peek(c_rows, row, 2), width, add, sums2)
-        if row + 3 <= last:
-            _finish_row(c, peek(c_rows, row, 3), width, add, sums3)
-        if row + 4 <= last:
-            _finish_row(c, peek(c_rows, row, 4), width, add, sums4)
-        if row + 5 <= last:
-            _finish_row(c, peek(c_rows, row, 5), width, add, sums5)
+        for i in range(row, min(row + TILE_ROWS, last + 1)):
+            _store_row(c, peek(c_rows, i, 0) + column, width, add, finish, column, sums0)
+            sums0, sums1, sums2, sums3, sums4 = sums1, sums2, sums3, sums4, sums5
+
+
+@helper
+def multiply_panel(left: Any, panel: Array, pitch: int, result: Any) -> None:
+    """Multiplies rows of a by one panel, into `width` columns of c from `column` on.
+
+    `left` is (a, a_rows, a_depth), and `result` is (c, c_rows, column, width, bias, add, finish).
+    """
+    width = result[3]
+    if width <= LANES:
+        _multiply_panel(zeros(1), left, panel, pitch, result)
+    elif _HAS_NARROW_TILES or width <= 2 * LANES:
+        _multiply_panel(zeros(2), left, panel, pitch, result)
+    elif width <= 3 * LANES:
+        _multiply_panel(zeros(3), left, panel, pitch, result)
+    else:
+        _multiply_panel(zeros(4), left, panel, pitch, result)
 
 
 @helper
@@ -98,29 +114,20 @@ def contract(
     shares, tables, (slots, panel_depth, pitch, packing) = plan
     starts, a_rows, a_depth, b_depth, b_columns, c_rows = tables
     own, panel = shares[part[0]], panels[part[0] * PANEL_SIZE :]
-    rows, first_column, end_column = slice(own[0], own[1]), own[2], own[3]
-    first_k, end_k, c_start = own[4], own[5], own[6]
-    for matrix in range(len(starts)):
+    rows, first_column, end_column = slice(own[2], own[3]), own[4], own[5]
+    first_k, end_k, c_start = own[6], own[7], own[8]
+    for matrix in range(own[0], own[1]):
         this_a, this_b = a[starts[matrix, 0] :], b[starts[matrix, 1] :]
         for k in range(first_k, end_k, panel_depth):
             depth = slice(k, min(k + panel_depth, end_k))
             these_slots = slots[depth] if len(slots) > panel_depth else slots
             for column in range(first_column, end_column, TILE_COLUMNS):
                 width = min(TILE_COLUMNS, end_column - column)
-                registers = -(-width // LANES)
                 columns = b_columns[column : column + width]
                 _pack(this_b, b_depth[depth], columns, packing, panel, these_slots)
 
-                this_c = c[c_start + starts[matrix, 2] + column :]
-                this_bias = bias[matrix * len(b_columns) + column :] if k == 0 else bias[:0]
-                left = (this_a, a_rows[rows], a_depth[depth])
-                result = (this_c, c_rows[rows], width, this_bias, add or k > first_k)
-                operands = (*left, panel, pitch, *result)
-                if registers == 1:
-                    _multiply_panel(zeros(1), operands)
-                elif registers == 2:
-                    _multiply_panel(zeros(2), operands)
-                elif registers == 3:
-                    _multiply_panel(zeros(3), operands)
-                else:
-                    _multiply_panel(zeros(4), operands)
+                this_c = c[c_start + starts[matrix, 2] :]
+                this_bias = bias[matrix * len(b_columns) :] if k == 0 else bias[:0]
+                adds, unfinished = add or k > first_k, (bias[:0], bias[:0])
+                result = (this_c, c_rows[rows], column, width, this_bias, adds, unfinished)
+                multiply_panel((this_a, a_rows[rows], a_depth[depth]), panel, pitch, result)

@@ -1,7 +1,7 @@
 """Plain kernels that run on NumPy or CuPy. Tuned backends override them one by one."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.reference.dropout import DropoutKernels
@@ -12,10 +12,19 @@ from pycaffe_lite.backends.reference.pooling import PoolingKernels
 from pycaffe_lite.backends.reference.products import ProductKernels
 from pycaffe_lite.backends.update_step import UpdateStep
 
+if TYPE_CHECKING:
+    from pycaffe_lite.backends.operations import Request
+
 
 class Backend(
     ProductKernels, PoolingKernels, NormalizationKernels, LRNKernels, LSTMKernels, DropoutKernels
 ):
+    compiles_plans = False
+
+    def run_plan(self, request: "Request") -> Sequence[Callable[[], object]]:
+        """If it `compiles_plans`: carries the request out, and returns calls that do so again."""
+        raise NotImplementedError
+
     def add_rows(self, target: Array, rows: Array, source: Array) -> None:
         """target[rows[k]] += source[k] for each k. Rows may repeat."""
         self.xp.add.at(target, rows, source)

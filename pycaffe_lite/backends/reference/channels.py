@@ -34,14 +34,13 @@ class ChannelKernels(Arrays):
         y *= _per_channel(slopes, x)
         y += self.xp.maximum(x, 0)
 
-    def prelu_grad(self, x: Array, dy: Array, dx: Array, slopes: Array) -> None:
-        positive = x > 0
-        self.xp.multiply(~positive, _per_channel(slopes, x), out=dx)
-        dx += positive
-        dx *= dy
-
-    def prelu_slope_grad(self, x: Array, dy: Array) -> Array:
-        """For each channel, Σ dy · min(x, 0)."""
+    def prelu_grad(self, x: Array, dy: Array, dx: Array | None, slopes: Array) -> Array:
+        """Sets dx, if that is given. Returns the slopes' gradient by channel, Σ dy · min(x, 0)."""
+        if dx is not None:
+            positive = x > 0
+            self.xp.multiply(~positive, _per_channel(slopes, x), out=dx)
+            dx += positive
+            dx *= dy
         return self.channel_sums(dy, times=self.xp.minimum(x, 0))
 
 

@@ -14,6 +14,7 @@ class Dropout(activations.Dropout):
     """With `scale_train: false`, TRAIN does not scale up, and TEST scales down instead."""
 
     roles = Role.PER_CHANNEL | Role.ROUTING
+    operations = activations.Dropout.operations
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         super().setup(bottom, top)

@@ -9,6 +9,8 @@ from pycaffe_lite.layer_types.convolution import Convolution
 class DepthwiseConvolution(Convolution):
     """A Convolution with one group for each channel, and by default one filter for each too."""
 
+    operations = Convolution.operations
+
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.convolution_param
         channels = bottom[0].around(p.axis)[1]

@@ -37,6 +37,8 @@ def _is_in_old_order(own: dict[int, StoredArray], stored: StoredWeights) -> bool
 class BatchNorm(ScaledBatchNorm):
     """The blobs are mean, variance, an unused number, scale and shift."""
 
+    operations = ScaledBatchNorm.operations
+
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p, shape = self.spec.batch_norm_param, (bottom[0].around(1)[1],)
         ones = pb.FillerParameter(value=1)

@@ -15,6 +15,8 @@ def _evidence(spec: pb.LayerParameter) -> str:
 class BN(ScaledBatchNorm):
     """The blobs are scale, shift, mean and variance, each (1, C, 1, 1)."""
 
+    operations = ScaledBatchNorm.operations
+
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p, shape = self.spec.bn_param, (1, bottom[0].around(1)[1], 1, 1)
         self.scale = self.add_param(shape, p.slope_filler)

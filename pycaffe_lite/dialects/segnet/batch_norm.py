@@ -18,6 +18,8 @@ class BN(ScaledBatchNorm):
     The blobs are scale and shift, each (1, C, 1, 1).
     """
 
+    operations = ScaledBatchNorm.operations
+
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p, shape = self.spec.bn_param, (1, bottom[0].around(1)[1], 1, 1)
         self.scale = self.add_param(shape, p.scale_filler)

@@ -1,9 +1,9 @@
 """Batch normalizations that have their own scale and shift."""
 
+from pycaffe_lite.core.blob import doubles
 from pycaffe_lite.errors import ExportError
 from pycaffe_lite.export.lowerings.normalization import batch_norm
 from pycaffe_lite.export.onnx_graph import OnnxGraph, Tensor
-from pycaffe_lite.layer_types.normalization import doubles
 from pycaffe_lite.layer_types.scaled_batch_norm import ScaledBatchNorm
 
 

@@ -1,5 +1,6 @@
 """SSD's layers."""
 
+from pycaffe_lite.core.blob import doubles
 from pycaffe_lite.dialects.ssd.normalize import Normalize
 from pycaffe_lite.dialects.ssd.permute import Permute
 from pycaffe_lite.dialects.ssd.priors import PriorBox
@@ -9,7 +10,6 @@ from pycaffe_lite.export.boxes import (
 from pycaffe_lite.export.detectors import detection_output, lowers_detector
 from pycaffe_lite.export.onnx_graph import OnnxGraph, Tensor
 from pycaffe_lite.export.registry import lowers
-from pycaffe_lite.layer_types.normalization import doubles
 
 
 @lowers("Permute")

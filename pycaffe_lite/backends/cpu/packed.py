@@ -1,0 +1,82 @@
+"""Products with weights that were laid out as panels beforehand, and so need no copying."""
+
+from collections.abc import Callable
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from pycaffe_lite.backends.arrays import Array, aligned_zeros
+from pycaffe_lite.backends.cpu.copying import copy_slice, padded_input
+from pycaffe_lite.backends.cpu.finishing import Finish
+from pycaffe_lite.backends.cpu.loops import activation, layout, offsets, windows
+from pycaffe_lite.backends.cpu.simd import LANES
+from pycaffe_lite.backends.cpu.team import Part, parallel, parts_for, share
+from pycaffe_lite.backends.cpu.tiles import PANEL_DEPTH, TILE_COLUMNS, TILE_ROWS, multiply_panel
+from pycaffe_lite.backends.cpu.workspace import flat, spanned
+from pycaffe_lite.backends.window import Window
+
+LEAST_MULTIPLY_ADDS = 100_000
+# This many rows of x and y stay in the second-level cache while all panels pass over them.
+_BLOCK_TILES = 24
+
+
+def pack(w: Array, groups: int) -> Array:
+    """From (filters, channels, taps...)."""
+    by_group = w.reshape(groups, len(w) // groups, w.shape[1], -1)
+    return pack_groups(by_group, lambda count: aligned_zeros(count, np.float32))
+
+
+def pack_groups(w: Array, allocate: Callable[[int], Array]) -> Array:
+    """From (groups, filters, channels, taps) to (groups, tiles, taps, channels, filters)."""
+    groups, filters, channels, taps = w.shape
+    pitch = min(TILE_COLUMNS, -(-filters // LANES) * LANES)
+    whole, left = divmod(filters, pitch)
+    shape = groups, whole + bool(left), taps, channels, pitch
+    panels = allocate(prod(shape)).reshape(shape)
+    by_tile = w[:, : whole * pitch].reshape(groups, whole, pitch, channels, taps)
+    copy_slice(by_tile.transpose(0, 1, 4, 3, 2), panels[:, :whole])
+    if left:
+        panels[:, -1, :, :, left:] = 0
+        copy_slice(w[:, -left:].transpose(0, 3, 2, 1), panels[:, -1, :, :, :left])
+    return panels
+
+
+def convolve(x: Array, panels: Array, y: Array, window: Window, finish: Finish) -> None:
+    """y is channels-last. With a window of no axes, this is a plain product."""
+    groups, tiles = panels.shape[:2]
+    x = padded_input(x, window, y.shape[2:])
+    source, target = windows(layout(x), groups, window, layout(y)), activation(layout(y), groups)
+    rows, depth = offsets(source.positions), offsets([*source.taps, *source.channels])
+    parts = parts_for(y.size * len(depth), LEAST_MULTIPLY_ADDS)
+    # Each thread reads all of the side that is not divided.
+    by_columns = (
+        tiles >= parts and panels.size > x.size and (tiles % parts == 0 or tiles > 8 * parts)
+    )
+    left = flat(x), rows, depth, source.groups[0][1]
+    result = spanned(y), offsets(target.positions), y.shape[1] // groups, finish
+    _convolve(parts, left, panels.reshape(groups, tiles, -1), result, by_columns)
+
+
+@parallel
+def _convolve(part: Part, left: Any, panels: Array, result: Any, by_columns: bool) -> None:
+    (x, x_rows, x_depth, group_step), (y, y_rows, filters, finish) = left, result
+    groups, tiles, size = panels.shape
+    depth, pitch, unfinished = len(x_depth), size // len(x_depth), (finish[0][:0], finish[1])
+    first, end = share(-(-len(x_rows) // TILE_ROWS), (0, 1) if by_columns else part)
+    blocks, slabs = -(-(end - first) // _BLOCK_TILES), -(-depth // PANEL_DEPTH)
+    for block in range(blocks):
+        start, stop = share(end - first, (block, blocks))
+        rows = slice((first + start) * TILE_ROWS, (first + stop) * TILE_ROWS)
+        for group in range(groups):
+            for slab in range(slabs):
+                k, end_k = share(depth, (slab, slabs))
+                these = x[group * group_step :], x_rows[rows], x_depth[k:end_k]
+                ending = finish if end_k == depth else unfinished
+                for tile in range(*share(tiles, part if by_columns else (0, 1))):
+                    column, width = (
+                        group * filters + tile * pitch,
+                        min(pitch, filters - tile * pitch),
+                    )
+                    target = y, y_rows[rows], column, width, unfinished[0], k > 0, ending
+                    multiply_panel(these, panels[group, tile, k * pitch :], pitch, target)

@@ -1,0 +1,1 @@
+"""Compiles a net's inference into a list of launches on memory at fixed addresses."""

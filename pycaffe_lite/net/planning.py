@@ -1,0 +1,168 @@
+"""Inference through a compiled plan.
+
+A plan merges layers and lets their tops share memory, so it leaves most blobs unwritten. It keeps
+its inputs and weights, and computes such a blob when someone first touches it.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from pycaffe_lite import backends
+from pycaffe_lite.backends.operations import Request, Tensor
+from pycaffe_lite.backends.reference import Backend
+from pycaffe_lite.backends.threads import get_num_threads
+from pycaffe_lite.core import Array, Layer, Role
+from pycaffe_lite.core.storage import Buffer, Storage
+from pycaffe_lite.graph import Graph
+from pycaffe_lite.net.node import Node
+from pycaffe_lite.net.tracing import Prepared, Trace, can_plan
+from pycaffe_lite.schema import messages as pb
+
+_SPANS_KEPT = 8
+_TOUCHES_SERVED_SINGLY = 2
+"""After that many, someone is probably looking at every blob."""
+
+
+class _Shared:
+    """The memory and the packed weights that a net's plans have in common."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.keeps_ties = bool(graph.having(Role.SHOWS_TIES))
+        self.workspace: dict[str, Array] = {}
+        self._prepared: dict[Layer, Prepared] = {}
+
+    def prepared(self, node: Node) -> Prepared:
+        layer = node.layer
+        if not (layer in self._prepared and self._prepared[layer].matches(layer)):
+            node.check_values()
+            self._prepared[layer] = Prepared(layer)
+        return self._prepared[layer]
+
+
+class Plans:
+    """A net's plans, for the spans of layers that it has lately run."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._shared = _Shared(graph)
+        self._by_span: dict[tuple[Node, ...], list[Node | PlannedStretch]] = {}
+        self.suit_net = all(op.layer.phase == pb.TEST and not op.needs_backward for op in graph.ops)
+        """Backward would need the values that plans leave out."""
+
+    def __reduce__(self) -> tuple[type, tuple[Graph]]:
+        """A copy of a net has other memory, and so starts afresh."""
+        return Plans, (self._shared.graph,)
+
+    def apply_to(self, span: Sequence[Node]) -> bool:
+        """A lone layer has nothing to merge with, and whoever runs one will look at its tops."""
+        return self.suit_net and len(span) > 1 and backends.current().compiles_plans
+
+    def steps(self, span: Sequence[Node]) -> "Sequence[Node | PlannedStretch]":
+        if (steps := self._by_span.pop(ends := (*span[:1], *span[-1:]), None)) is None:
+            steps = []
+            for is_planned, group in groupby(span, can_plan):
+                nodes = list(group)
+                steps += [PlannedStretch(nodes, self._shared)] if is_planned else nodes
+        self._by_span[ends] = steps
+        if len(self._by_span) > _SPANS_KEPT:
+            del self._by_span[next(iter(self._by_span))]
+        return steps
+
+
+class _Debt:
+    """The blobs that a pass has left unwritten, and all that it takes to compute them."""
+
+    def __init__(self, ops: Backend, request: Request, owed: dict[Storage, Tensor]) -> None:
+        self.touches = 0
+        self._ops, self._request = ops, request
+        self._owed = WeakKeyDictionary(owed)  # A cycle would keep a deleted net's memory.
+
+    def __call__(self, touched: Storage) -> None:
+        self.touches += 1
+        owed = [storage for storage in self._owed if storage.owed_by is self]
+        due = owed if self.touches > _TOUCHES_SERVED_SINGLY else [touched]
+        outputs = [(self._owed[storage], storage.receive) for storage in due]
+        with backends.using(self._ops), np.errstate(all="ignore"):
+            self._ops.run_plan(replace(self._request, outputs=outputs, workspace={}))
+
+
+class PlannedStretch:
+    """Neighbouring nodes that `can_plan`."""
+
+    def __init__(self, nodes: Sequence[Node], shared: _Shared) -> None:
+        self._nodes, self._shared = nodes, shared
+        self._buffers = list({blob.values: 0 for n in nodes for blob in (*n.bottom, *n.top)})
+        self._params = [node.layer.blobs for node in nodes if node.layer.blobs]
+        self._needed_later = _needed_later(nodes, shared.graph)
+        self._looked_at: set[Storage] = set()
+        self._state: object = None
+        self._calls: Sequence[Callable[[], object]] = ()
+        self._held: list[Prepared] = []
+        self._owed: list[Storage] = []
+        self._debt: _Debt | None = None
+
+    def forward(self) -> float:
+        is_current = self._state == self._present_state() and not self._was_touched()
+        if is_current and all(prepared.held_are_unchanged() for prepared in self._held):
+            for call in self._calls:
+                call()
+        else:
+            self._compile()
+        for storage in self._owed:
+            storage.owed_by = self._debt
+        return 0.0
+
+    def _present_state(self) -> object:
+        weights = [(b.values.storage.edition, b.values.shape) for own in self._params for b in own]
+        return get_num_threads(), [buffer.shape for buffer in self._buffers], weights
+
+    def _was_touched(self) -> bool:
+        return bool(self._debt and self._debt.touches) or any(x.pinned for x in self._owed)
+
+    def _compile(self) -> None:
+        self._state, self._calls, self._held, trace = None, (), [], Trace()
+        for node in self._nodes:
+            node.reshape()
+            trace.add(node, prepared := self._shared.prepared(node))
+            self._held += [prepared] if prepared.held else []
+        if self._debt and self._debt.touches:
+            self._looked_at.update(x for x in self._owed if x.owed_by is None)
+
+        inputs, calls = {}, []
+        for buffer, tensor in trace.inputs.values():
+            inputs[tensor] = kept = buffer.read_any().copy("K")
+            calls.append(partial(_fetch, buffer, kept))
+        needed = {trace.written[x][1] for x in self._needed_later if x in trace.written}
+        outputs, owed, shown = [], {}, {*self._needed_later, *self._looked_at, *trace.inputs}
+        for storage, (_, tensor) in trace.written.items():
+            if storage.pinned or storage in shown:
+                outputs.append((tensor, storage.receive))
+            else:
+                owed[storage] = tensor
+        ops, shared = backends.current(), self._shared
+        request = Request(
+            trace.instructions, inputs, outputs, needed, shared.keeps_ties, shared.workspace
+        )
+        self._calls = [*calls, *ops.run_plan(request)]
+        self._debt = _Debt(ops, replace(request, outputs=(), workspace={}), owed)
+        self._owed, self._state = list(owed), self._present_state()
+
+
+def _fetch(buffer: Buffer, kept: Array) -> None:
+    kept[...] = buffer.read_any()
+
+
+def _needed_later(nodes: Sequence[Node], graph: Graph) -> set[Storage]:
+    """Where the values lie that are the net's outputs, or that later layers read."""
+    inside, needed = {node.op for node in nodes if node.top}, set()
+    for node in nodes:
+        for value, blob in zip(node.op.tops, node.top, strict=True):
+            readers = [op for op, _ in graph.readers[value]]
+            if not (readers and inside.issuperset(readers)):
+                needed.add(blob.values.storage)
+    return needed

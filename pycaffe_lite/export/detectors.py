@@ -6,6 +6,7 @@ from typing import NamedTuple
 from numpy.random import Generator
 
 from pycaffe_lite.backends.arrays import Array, Shape
+from pycaffe_lite.backends.reference.suppression import ADAPTS_ABOVE
 from pycaffe_lite.errors import ExportError
 from pycaffe_lite.export.boxes import (
     at_most,
@@ -18,7 +19,6 @@ from pycaffe_lite.export.boxes import (
 )
 from pycaffe_lite.export.onnx_graph import OnnxGraph, Size, Tensor
 from pycaffe_lite.export.registry import Function, compares, lowers, samples
-from pycaffe_lite.layer_types.boxes import ADAPTS_ABOVE
 from pycaffe_lite.layer_types.detector import Detector
 
 

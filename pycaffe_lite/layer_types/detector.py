@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from pycaffe_lite.backends.reference.pooling import LOWEST
 from pycaffe_lite.core import Array, Blob, Blobs, Layer, NetError
-from pycaffe_lite.layer_types.boxes import best, decode, suppress, write_detections
+from pycaffe_lite.layer_types.boxes import best, decode, write_detections
 from pycaffe_lite.schema import messages as pb
 
 
@@ -85,7 +85,9 @@ class Detector(Layer):
         picks = best(scores, self.threshold, self.top_k)
         box_set = labels[:, None] if self.box_sets > 1 else 0
         boxes = self.decode(offsets[picks, box_set], priors[picks], variances[picks])
-        kept = suppress(boxes[..., :4], picks >= 0, self.max_overlap, self.keep_top_k, self.eta)
+        kept = self.ops.suppress(
+            boxes[..., :4], picks >= 0, self.max_overlap, self.keep_top_k, self.eta
+        )
         classes, ranks = kept.nonzero()
         scores = scores[classes, picks[classes, ranks]]
         rows = np.column_stack([labels[classes], scores, boxes[classes, ranks]])

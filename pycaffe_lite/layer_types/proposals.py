@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pycaffe_lite.core import ONE_OR_TWO, Array, Blobs, Layer, NetError, Shape
-from pycaffe_lite.layer_types.boxes import decode, suppress
+from pycaffe_lite.layer_types.boxes import decode
 from pycaffe_lite.schema import messages as pb
 
 INCLUSIVE = np.array([0, 0, 1, 1], np.float32)
@@ -111,7 +111,7 @@ class RegionProposal(Anchored):
         picks = picks[np.argsort(-scores[picks], kind="stable")[: self.candidates]]
         if self.max_overlap < 1:
             outlines, passed = boxes[None, picks] + INCLUSIVE, np.ones((1, len(picks)), bool)
-            picks = picks[suppress(outlines, passed, self.max_overlap, self.most)[0]]
+            picks = picks[self.ops.suppress(outlines, passed, self.max_overlap, self.most)[0]]
         picks = picks[: self.most]
         self._shape_tops(top, len(picks))
         for blob, values in zip(

@@ -120,6 +120,17 @@ def test_gradients_by_winograds_method(seed, monkeypatch):
     compare("convolve_weight_grad", x, y, w, window, groups)
 
 
+def test_suppression(seed):
+    r, generator = random.Random(seed), np.random.default_rng(seed)
+    corners = generator.integers(0, 12, (r.randint(1, 4), r.choice([0, 1, 90]), 4))
+    boxes = np.float32(corners) + np.float32([0, 0, 3, 3])
+    boxes[:, 7::31, 1], boxes[:, 5::43, 2] = np.nan, np.inf
+    passed = generator.random(boxes.shape[:2]) < 0.8
+    given = boxes, passed, r.choice([0, 0.25, 0.75]), r.choice([None, 5, 500]), r.choice([1, 0.9])
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(TUNED.suppress(*given), REFERENCE.suppress(*given))
+
+
 def test_pruning_kernels(seed):
     r = random.Random(seed)
     latent, other = (tensor(r, r.choice([*AWKWARD, 70_001]), 2).T.copy()[0] for _ in range(2))

@@ -11,6 +11,7 @@ from pycaffe_lite.backends.cpu.plan.compiling import TunedPlans
 from pycaffe_lite.backends.cpu.pooling import TunedPooling
 from pycaffe_lite.backends.cpu.products import TunedProducts
 from pycaffe_lite.backends.cpu.rectifying import TunedRectifying
+from pycaffe_lite.backends.cpu.suppression import TunedSuppression
 from pycaffe_lite.backends.cpu.update import TunedUpdate
 
 
@@ -25,6 +26,7 @@ class TunedBackend(
     TunedRectifying,
     TunedLRN,
     TunedLSTM,
+    TunedSuppression,
     TunedUpdate,
     TunedPlans,
 ):

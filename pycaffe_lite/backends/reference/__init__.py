@@ -10,6 +10,7 @@ from pycaffe_lite.backends.reference.lstm import LSTMKernels
 from pycaffe_lite.backends.reference.normalization import NormalizationKernels
 from pycaffe_lite.backends.reference.pooling import PoolingKernels
 from pycaffe_lite.backends.reference.products import ProductKernels
+from pycaffe_lite.backends.reference.suppression import SuppressionKernels
 from pycaffe_lite.backends.update_step import UpdateStep
 
 if TYPE_CHECKING:
@@ -17,7 +18,13 @@ if TYPE_CHECKING:
 
 
 class Backend(
-    ProductKernels, PoolingKernels, NormalizationKernels, LRNKernels, LSTMKernels, DropoutKernels
+    ProductKernels,
+    PoolingKernels,
+    NormalizationKernels,
+    LRNKernels,
+    LSTMKernels,
+    DropoutKernels,
+    SuppressionKernels,
 ):
     compiles_plans = False
 

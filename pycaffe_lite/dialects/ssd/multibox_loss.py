@@ -16,7 +16,7 @@ from pycaffe_lite.dialects.ssd.objects import (
     check_rows,
     read_objects,
 )
-from pycaffe_lite.layer_types.boxes import decode, suppress
+from pycaffe_lite.layer_types.boxes import decode
 from pycaffe_lite.layer_types.losses import Loss
 from pycaffe_lite.schema import messages as pb
 
@@ -247,7 +247,8 @@ class MultiBoxLoss(Loss):
             candidates = candidates[np.argsort(-losses[candidates], kind="stable")[:most]]
             boxes = self._boxes(offsets, priors, p.use_prior_for_nms)[None, candidates]
             is_large = (boxes[..., 2:] - boxes[..., :2]).clip(0).prod(-1) >= _SMALLEST_MINED_AREA
-            candidates = candidates[suppress(boxes, is_large, p.nms_param.nms_threshold, wanted)[0]]
+            kept = self.ops.suppress(boxes, is_large, p.nms_param.nms_threshold, wanted)
+            candidates = candidates[kept[0]]
         elif wanted < len(candidates):
             candidates = candidates[_highest(losses[candidates], wanted)]
         return np.append(sure, candidates[matches[candidates] >= FREE])

@@ -7,7 +7,7 @@ import numpy as np
 from pycaffe_lite.backends.reference.elements import logistic
 from pycaffe_lite.core import Array, Blobs, Layer, NetError, register
 from pycaffe_lite.core.layer import ONE_OR_MORE, ONE_OR_TWO
-from pycaffe_lite.layer_types.boxes import around, best, suppress, write_detections
+from pycaffe_lite.layer_types.boxes import around, best, write_detections
 
 MAX_GROWTH = 30
 """A box is at most e³⁰ times its anchor, so that even an untrained net's areas are finite."""
@@ -90,7 +90,7 @@ class YoloOutput(Layer):
 
     def _survivors(self, rows: Array) -> Array:
         picks = best(rows[None, :, 1], self.threshold)
-        return rows[picks[suppress(rows[picks, 2:], picks >= 0, self.max_overlap)]]
+        return rows[picks[self.ops.suppress(rows[picks, 2:], picks >= 0, self.max_overlap)]]
 
 
 @register("YoloDetectionOutput")

@@ -1,7 +1,7 @@
 """Flags that several commands share."""
 
 import os
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ArgumentGroup
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -40,6 +40,31 @@ def named_shape(text: str) -> tuple[str, list[int]]:
     if not name or not (dims := comma_list(sizes.lower().replace("x", ","))):
         raise ArgumentTypeError(f"'{text}' is not like data=1,3,224,224")
     return name.strip(), list(map(positive, dims))
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return list(map(float, text.split(",")))
+    except ValueError:
+        raise ArgumentTypeError(f"'{text}' is not numbers with commas between") from None
+
+
+def _numbers_or_file(text: str) -> list[float] | str:
+    try:
+        return _numbers(text)
+    except ArgumentTypeError:
+        return text
+
+
+def add_mean_and_scale(group: _ArgumentGroup) -> None:
+    add = group.add_argument
+    add("--mean", type=_numbers_or_file, help="a value, one for each channel, or a .binaryproto")
+    add("--scale", type=_numbers, help="a value, or one for each channel")
+
+
+def add_labels_argument(parser: ArgumentParser) -> None:
+    help = "the names of the classes: one to a line, or a label map"
+    parser.add_argument("--labels", metavar="FILE", help=help)
 
 
 def add_dialect_arguments(parser: ArgumentParser) -> None:

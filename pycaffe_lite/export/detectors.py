@@ -16,7 +16,7 @@ from pycaffe_lite.export.boxes import (
     pick,
     suppress,
 )
-from pycaffe_lite.export.onnx_graph import OnnxGraph, Size, Tensor
+from pycaffe_lite.export.onnx_graph import Candidates, OnnxGraph, Size, Tensor
 from pycaffe_lite.export.registry import Function, compares, lowers, samples
 from pycaffe_lite.layer_types.boxes import ADAPTS_ABOVE
 from pycaffe_lite.layer_types.detector import Detector
@@ -75,10 +75,13 @@ def detect(
         offsets = g.op("Transpose", offsets, perm=[0, 2, 1, 3])
         boxes, variances = (g.op("Tile", x, g.int64([1, sets, 1])) for x in priors[:2])
         priors = Priors(boxes, variances, sets * count)
-    boxes = move(g, layer, g.reshape(offsets, [0, -1, width]), priors)
+    boxes = move(g, layer, g.reshape(offsets, [0, priors.total, width]), priors)
+    scores = g.reshape(scores, [0, count, layer.classes])
+    parts = {"boxes": (boxes, (width,)), "scores": (scores, (layer.classes,))}
+    g.candidates[g.scope] = Candidates(layer.labels.tolist(), dict(parts))
 
     # Each image and class has a list of its best boxes: (lists, ranks, ...).
-    scores = g.op("Transpose", g.reshape(scores, [0, -1, layer.classes]), perm=[0, 2, 1])
+    scores = g.op("Transpose", scores, perm=[0, 2, 1])
     scores = g.op("Gather", scores, g.integers(layer.labels), axis=1)
     scores, picks = g.ops("TopK", 2, g.reshape(scores, [-1, 1, count]), g.int64([ranks]))
     picks = g.reshape(picks, [-1, ranks * (classes // sets)])

@@ -5,14 +5,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
+from numpy.typing import DTypeLike
 from onnx import helper, numpy_helper
 
+from pycaffe_lite import __version__
+from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.errors import ExportError
 from pycaffe_lite.export.onnx_graph import Body, Dims, OnnxGraph, OnnxNode, Tensor
+from pycaffe_lite.export.sparse_weights import compact
 from pycaffe_lite.files import MAX_FILE_BYTES
 
 OPSET, IR_VERSION = 17, 8
 _MAX_BYTES = MAX_FILE_BYTES - 2**20  # The rest is for the weights' names.
+_MOST_SIZES = 64
+"""A constant of more values than this is no list of sizes."""
 
 Ports = Mapping[str, tuple[Tensor, Dims | None]]
 
@@ -44,6 +50,8 @@ def to_model(
     outputs: Ports,
     blobs: Mapping[str, Tensor],
     metadata: Mapping[str, str],
+    *,
+    compacts: bool = False,
 ) -> Model:
     """Inputs and outputs get their names; other tensors get their blob's where they can."""
     nodes, names, results = list(graph.nodes), _Names(), {}
@@ -60,24 +68,45 @@ def to_model(
     proto = helper.make_graph(
         [_node(node, names) for node in nodes],
         title or "net",
-        [_tensor(names.give(value), dims) for value, dims in inputs.values()],
+        [_tensor(names.give(value), dims, value.dtype) for value, dims in inputs.values()],
         list(results.values()),
     )
     opsets = [helper.make_opsetid("", OPSET)]
     model = helper.make_model(
         proto, opset_imports=opsets, ir_version=IR_VERSION, producer_name="pycaffe-lite"
     )
+    model.producer_version = __version__
     helper.set_model_props(model, dict(metadata))
     constants = {v: v.constant for v in _read_by(nodes) if v.constant is not None}
     if 4 * sum(array.size for array in constants.values()) + model.ByteSize() > _MAX_BYTES:
         raise ExportError("the weights exceed the 2 GB that an ONNX file holds")
-    # One at a time and into the finished model, since each step above copies all that it is given.
-    for value, array in constants.items():
-        array = array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array
-        model.graph.initializer.append(numpy_helper.from_array(array, names.give(value)))
+    weights = {names.give(v): x for v, x in constants.items() if x.size > _MOST_SIZES}
+    _store(model, {names.give(v): x for v, x in constants.items() if x.size <= _MOST_SIZES})
+    _describe_tensors(model, weights)
+    _store(model, weights)  # Last, since each step above copies all that it is given.
+    if compacts:
+        compact(model.graph)
     made = (value for node in nodes for value in node.outputs)
     present = {v: names.give(v) for v in (*made, *constants, *(v for v, _ in inputs.values()))}
     return Model(model.SerializeToString(), list(outputs), present)
+
+
+def _store(model: onnx.ModelProto, constants: Mapping[str, Array]) -> None:
+    for name, array in constants.items():
+        model.graph.initializer.append(
+            numpy_helper.from_array(np.asarray(array, _kept_as(array)), name)
+        )
+
+
+def _kept_as(array: Array) -> DTypeLike:
+    return np.float32 if array.dtype.kind == "f" else np.dtype(array.dtype)
+
+
+def _describe_tensors(model: onnx.ModelProto, weights: Mapping[str, Array]) -> None:
+    """Fills in `value_info`. The weights stand in as inputs, since only their shapes count."""
+    (skeleton := onnx.ModelProto()).CopyFrom(model)
+    skeleton.graph.input.extend(_tensor(name, x.shape, _kept_as(x)) for name, x in weights.items())
+    model.graph.value_info.extend(onnx.shape_inference.infer_shapes(skeleton).graph.value_info)
 
 
 class _Names(dict[Tensor, str]):
@@ -139,5 +168,6 @@ def _attribute(value: Any, names: _Names) -> Any:
     return value
 
 
-def _tensor(name: str, dims: Dims | None) -> onnx.ValueInfoProto:
-    return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, dims)
+def _tensor(name: str, dims: Dims | None, dtype: DTypeLike = np.float32) -> onnx.ValueInfoProto:
+    kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    return helper.make_tensor_value_info(name, kind, dims)

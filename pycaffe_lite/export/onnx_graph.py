@@ -33,6 +33,10 @@ class Tensor:
     """The check measures errors against this, if the tensor's values are all smaller."""
     is_distinct: bool = False
     """No channel of a sample holds any value twice."""
+    resizings: tuple[object, ...] = ()
+    """The steps that led from an input's sides to its own. Equal steps give equal sides."""
+    dtype: DTypeLike = np.float32
+    """Counts only for an input."""
 
     def fold(self, scale: ArrayLike, shift: ArrayLike) -> "Tensor":
         """Scales and shifts each channel, by changing the `affine` weights."""
@@ -77,6 +81,7 @@ class OnnxNode:
     inputs: Sequence[Tensor | None]
     outputs: Sequence[Tensor]
     attributes: dict[str, Any]
+    scope: str = ""
 
 
 @dataclass
@@ -86,6 +91,16 @@ class Body:
     nodes: list[OnnxNode]
     inputs: Sequence[Tensor]
     outputs: Sequence[Tensor]
+
+
+@dataclass
+class Candidates:
+    """What a detector has decoded, before it suppresses any box."""
+
+    labels: Sequence[int]
+    """Those that its rows can have."""
+    parts: dict[str, tuple[Tensor, Dims]]
+    """By name, each with its axes after the batch and the boxes."""
 
 
 @dataclass
@@ -100,6 +115,10 @@ class OnnxGraph:
     """The user asked for fixed shapes. OpenCV runs a file at any size, whatever that declares."""
     nodes: list[OnnxNode] = field(default_factory=list)
     watched: set[Tensor] = field(default_factory=set)
+    delicate: set[str] = field(default_factory=set)
+    """The layers that watch a bottom. They stay in float32 at any precision."""
+    candidates: dict[str, Candidates] = field(default_factory=dict)
+    """By the detector's layer."""
 
     def op(self, op: str, *inputs: Tensor | None, **attributes: Any) -> Tensor:
         """None stands for an optional input that is left out."""
@@ -107,8 +126,9 @@ class OnnxGraph:
 
     def ops(self, op: str, count: int, *inputs: Tensor | None, **attributes: Any) -> list[Tensor]:
         """An operator with `count` outputs."""
-        outputs = [Tensor(f"{self.scope}/{op}") for _ in range(count)]
-        self.nodes.append(OnnxNode(op, inputs, outputs, attributes))
+        steps = (inputs[0].resizings if inputs and inputs[0] else ()) + _resizing(op, attributes)
+        outputs = [Tensor(f"{self.scope}/{op}", resizings=steps) for _ in range(count)]
+        self.nodes.append(OnnxNode(op, inputs, outputs, attributes, self.scope))
         return outputs
 
     def body(self, count: int, build: Callable[..., Sequence[Tensor]]) -> Body:
@@ -165,6 +185,21 @@ class OnnxGraph:
         """As in Caffe, 0 copies a size and −1 infers one."""
         return self.op("Reshape", x, self.int64(shape))
 
+    def aligned(self, bottoms: Sequence[Tensor], but: int | None = None) -> list[Tensor]:
+        """Bottoms that have equal sizes on all axes `but` one, in a form that shows it.
+
+        Tools that follow dynamic sizes as formulas, such as ONNX Runtime's `quant_pre_process`,
+        give up where two that came about in different ways meet.
+        """
+        plainest = min(bottoms, key=lambda x: len(x.resizings))
+        if plainest.dynamic <= {0, but}:
+            return list(bottoms)
+        shape = [0 if axis == but else n for axis, n in enumerate(self.sizes(plainest))]
+        same = [x if x.resizings == plainest.resizings else self.reshape(x, shape) for x in bottoms]
+        for x in same:
+            x.resizings = plainest.resizings
+        return same
+
     def slice(self, x: Tensor, axis: int, start: Size, stop: Size = END) -> Tensor:
         return self.op("Slice", x, *(self.int64([n]) for n in (start, stop, axis)))
 
@@ -174,3 +209,15 @@ class OnnxGraph:
         The check compares them, and then hands the net the graph's values to go on with.
         """
         self.watched.update(bottoms)
+        self.delicate.add(self.scope)
+
+
+def _resizing(op: str, attributes: dict[str, Any]) -> tuple[object, ...]:
+    """What an operator does to the sides, if anything: a window's loss and stride on each."""
+    if op in ("ConvTranspose", "Resize"):  # Those tools have no formula for these.
+        return (object(),)
+    kernel = np.array(attributes.get("kernel_shape", ()), int)
+    pads = np.reshape(attributes.get("pads", [0] * 2 * len(kernel)), (2, len(kernel))).sum(0)
+    losses = (kernel - 1) * attributes.get("dilations", 1) - pads
+    strides = tuple(attributes.get("strides", ()))
+    return ((*losses.tolist(), *strides),) if losses.any() or set(strides) - {1} else ()

@@ -1,7 +1,8 @@
 """The preprocessing that training used, and that which an export builds in."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from google.protobuf import text_format
 
 from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.data.mean import read_mean
+from pycaffe_lite.data.resampling import to_bytes
 from pycaffe_lite.errors import ExportError, locating
 from pycaffe_lite.export.onnx_graph import OnnxGraph, Tensor
 from pycaffe_lite.export.options import Options
@@ -22,20 +24,34 @@ from pycaffe_lite.schema import messages as pb
 class Preprocessing:
     """(x[:, order] − mean) · scale."""
 
-    order: list[int] | None
-    mean: Array | None
-    scale: Array | None
+    order: list[int] | None = None
+    mean: Array | None = None
+    scale: Array | None = None
+    takes_bytes: bool = False
+    """Whether x comes as NHWC bytes."""
 
     @property
     def fits_one_size(self) -> bool:
         return any(x is not None and x[0].size > 1 for x in (self.mean, self.scale))
 
+    def as_taken(self, x: Array) -> Array:
+        """From NCHW floats."""
+        return to_bytes(x.transpose(0, 2, 3, 1)) if self.takes_bytes else x
+
+    def undo(self, x: Array) -> Array:
+        """NCHW floats that give x."""
+        x = x if self.scale is None else x / self.scale
+        x = x if self.mean is None else x + self.mean
+        return x if self.order is None else x[:, np.argsort(self.order)]
+
     def apply(self, x: Array) -> Array:
+        x = x.transpose(0, 3, 1, 2).astype(np.float32) if self.takes_bytes else x
         x = x if self.order is None else x[:, self.order]
         x = x if self.mean is None else x - self.mean
         return x if self.scale is None else x * self.scale
 
     def lower(self, g: OnnxGraph, x: Tensor) -> Tensor:
+        x = g.op("Transpose", g.cast(x), perm=[0, 3, 1, 2]) if self.takes_bytes else x
         x = x if self.order is None else g.op("Gather", x, g.int64(self.order), axis=1)
         x = x if self.mean is None else g.op("Sub", x, g.floats(self.mean, "mean"))
         return x if self.scale is None else g.op("Mul", x, g.floats(self.scale, "scale"))
@@ -52,11 +68,11 @@ def _text(values: Any) -> str:
 
 def training_transforms(stripped: Stripped) -> dict[str, str]:
     """By input, the `transform_param` of its TRAIN layer or, if it has none, of its own."""
-    found = _transforms(stripped, stripped.original.state.phase) | _transforms(stripped, pb.TRAIN)
+    found = transforms(stripped, stripped.original.state.phase) | transforms(stripped, pb.TRAIN)
     return {name: text_format.MessageToString(p, as_one_line=True) for name, p in found.items()}
 
 
-def _transforms(stripped: Stripped, phase: int) -> dict[str, pb.TransformationParameter]:
+def transforms(stripped: Stripped, phase: int) -> dict[str, pb.TransformationParameter]:
     return {
         layer.top[0]: layer.transform_param
         for layer in (op.spec for op in in_phase(stripped.original, None, phase).ops)
@@ -71,34 +87,45 @@ def plan_preprocessing(
     net = stripped.net
     image = next((name for name in net.inputs if len(net.blobs[name].shape) == 4), net.inputs[0])
     wishes: dict[str, dict[str, Any]] = {}
-    if options.get("preprocess"):
-        if not (transforms := _transforms(stripped, stripped.original.state.phase)):
-            raise ExportError(
-                "no data layer has a transform_param; give a mean and a scale instead"
-            )
-        for name, p in transforms.items():
-            wishes[name] = {"mean": list(p.mean_value) or None, "scale": p.scale}
-            if p.mean_file and (name != image or options.get("mean") is None):
-                wishes[name]["mean"] = locate(p.mean_file, net.defined_in)
+    found = transforms(stripped, stripped.original.state.phase)
+    if options.get("preprocess") and not found:
+        raise ExportError("no data layer has a transform_param; give a mean and a scale instead")
+    if options.get("uint8"):
+        if len(net.blobs[image].shape) != 4:
+            raise ExportError("uint8 is for images, and no input has four axes")
+        wishes[image] = {}
+    for name, p in found.items():
+        if options.get("preprocess") or name in wishes:  # Bytes cannot come scaled.
+            wishes[name] = {"scale": p.scale}
+            if name != image or options.get("mean") is None:
+                wishes[name]["mean"] = mean_of(p, net.defined_in)
     for key in ("channel_order", "mean", "scale"):
         if (value := options.get(key)) is not None:
             wishes.setdefault(image, {})[key] = value
 
     plans = {}
     for name, wish in wishes.items():
-        shape, mean = net.blobs[name].shape, wish.get("mean")
-        if isinstance(mean, str | os.PathLike):
+        if isinstance(mean := wish.get("mean"), str | os.PathLike):
             refuse_overwriting(output, [mean])
-            mean = read_mean(mean)
-        with locating(f"input '{name}' {shape}"):
-            if len(shape) < 2:
-                raise ExportError("it has no channels to preprocess")
-            plans[name] = Preprocessing(
-                _order(wish.get("channel_order"), shape[1]),
-                _operand("mean", mean, shape),
-                _operand("scale", wish.get("scale"), shape),
-            )
+        steps = steps_for(name, net.blobs[name].shape, **wish)
+        plans[name] = replace(steps, takes_bytes=name == image and bool(options.get("uint8")))
     return plans
+
+
+def mean_of(p: pb.TransformationParameter, defined_in: Path | None) -> Path | list[float] | None:
+    return locate(p.mean_file, defined_in) if p.mean_file else list(p.mean_value) or None
+
+
+def steps_for(
+    name: str, shape: Shape, mean: Any = None, scale: Any = None, channel_order: Any = None
+) -> Preprocessing:
+    """For an input of that name and shape."""
+    mean = read_mean(mean) if isinstance(mean, str | os.PathLike) else mean
+    with locating(f"input '{name}' {shape}"):
+        if len(shape) < 2:
+            raise ExportError("it has no channels to preprocess")
+        order = _order(channel_order, shape[1])
+        return Preprocessing(order, _operand("mean", mean, shape), _operand("scale", scale, shape))
 
 
 def _order(order: Any, channels: int) -> list[int] | None:

@@ -71,7 +71,8 @@ def strip(
         outputs = _checked_outputs([chosen] if isinstance(chosen, str) else chosen, graph)
     graph = inference.needed_for(graph, outputs)
     if is_from_binary:
-        refuse_uncertain(graph.ops, str(defined_in), with_sources=bool(options.get("preprocess")))
+        builds_in = bool(options.get("preprocess") or options.get("uint8"))
+        refuse_uncertain(graph.ops, str(defined_in), with_sources=builds_in)
     if message := unsupported(graph.ops):
         raise ExportError(message)
 
@@ -81,7 +82,7 @@ def strip(
     for source in varying or sources:
         tops = [name for name in source.spec.top if name in read]
         if missing := [name for name in tops if name not in shapes]:
-            shapes = _opened(source, missing) | shapes
+            shapes = opened(source, missing) | shapes
         inputs |= {name: shapes[name] for name in tops}
     return Stripped(Net.from_graph(inference.on_inputs(graph, inputs), spec.name), outputs, spec)
 
@@ -104,7 +105,7 @@ def _checked_outputs(names: Sequence[str], graph: Graph) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _opened(source: Op, tops: list[str]) -> dict[str, Shape]:
+def opened(source: Op, tops: list[str]) -> dict[str, Shape]:
     try:
         alone = Net.from_graph(Graph([source.spec], source.layer.defined_in))
         return {name: blob.shape for name, blob in alone.blobs.items()}

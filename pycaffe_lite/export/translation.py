@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from pycaffe_lite.core import Layer
 from pycaffe_lite.errors import CaffeError, ExportError
 from pycaffe_lite.export.onnx_graph import Dims, OnnxGraph, Tensor
@@ -54,7 +56,8 @@ def translate(
     dims: Mapping[str, Dims],
     preprocessing: Mapping[str, Preprocessing],
 ) -> Translation:
-    inputs = {name: Tensor(name) for name in net.inputs}
+    as_bytes = {name for name, steps in preprocessing.items() if steps.takes_bytes}
+    inputs = {n: Tensor(n, dtype=np.uint8 if n in as_bytes else np.float32) for n in net.inputs}
     result, refused = Translation(graph, inputs), defaultdict(list)
     tops = [
         preprocessing[n].lower(graph, x) if n in preprocessing else x for n, x in inputs.items()

@@ -10,6 +10,7 @@ import numpy as np
 import onnxruntime
 
 from pycaffe_lite.backends.arrays import Array
+from pycaffe_lite.backends.threads import get_num_threads
 from pycaffe_lite.errors import ExportError, NetError
 from pycaffe_lite.export.axes import Shapes, reshaped
 from pycaffe_lite.export.model import Model, to_model
@@ -29,6 +30,7 @@ def open_session(model: bytes | str, *, optimize: bool = True) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
     options.enable_cpu_mem_arena = False  # It would keep the memory of every size that has run.
+    options.intra_op_num_threads = get_num_threads()
     if not optimize:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
@@ -90,7 +92,8 @@ class Check:
         feeds = []
         for shapes in self.trials:
             reshaped(self.net, shapes)
-            feeds.append(sample_inputs(self.net, shapes, draw, self.random))
+            feeds.append(feed := sample_inputs(self.net, shapes, draw, self.random))
+            feed.update({name: x.as_taken(feed[name]) for name, x in self.preprocessing.items()})
         every = [point for point in self.translation.checkpoints if point.value in self.model.names]
         varying = [point for point in every if kind_of(point.node.layer) in VARYING]
         outputs = {self.translation.blobs[name]: name for name in self.model.outputs}
@@ -130,8 +133,9 @@ class Check:
     def _forward(self, feed: Mapping[str, Array]) -> Iterator[Node]:
         for name, values in feed.items():
             steps, blob = self.preprocessing.get(name), self.net.blobs[name]
+            values = steps.apply(values) if steps else values
             blob.reshape(*values.shape)
-            blob.values.assign(steps.apply(values) if steps else values)
+            blob.values.assign(values)
         for index, node in enumerate(self.net.nodes):
             if node.layer.state:  # A graph keeps no state between runs.
                 node.reshape()

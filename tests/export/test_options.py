@@ -42,8 +42,8 @@ def test_a_training_net_needs_no_database_if_it_has_shapes(phase, capsys):
     assert main([*FILES, "--shape", "data=1,3,6,6"]) == 0
     assert "'prob': batch x 3" in capsys.readouterr().out
     assert_file_matches(deploy, run(deploy))
-    (entry,) = onnx.load("net.onnx").metadata_props
-    assert (entry.key, entry.value) == ("transform_param:data", 'mean_file: "gone.binaryproto"')
+    metadata = {entry.key: entry.value for entry in onnx.load("net.onnx").metadata_props}
+    assert metadata["transform_param:data"] == 'mean_file: "gone.binaryproto"'
 
 
 @pytest.mark.parametrize("mean", ['mean_file: "mean.binaryproto"', "mean_value: [90, 110, 130]"])

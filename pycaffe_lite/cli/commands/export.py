@@ -19,32 +19,33 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--fixed_batch", action="store_true", help="take only the inputs' shapes and batch size")
     help = "take any height and width, or fail (default: if the net does, unless fixed)"
     add("--dynamic", action="store_true", help=help)
+    options.add_labels_argument(parser)
+    add("--no_suppression", action="store_true", help="a detector gives all its boxes and scores")
+    add("--dense_weights", action="store_true", help="store every zero of a sparse net")
+
     group = parser.add_argument_group("preprocessing to build in: (x[order] - mean) * scale")
     add = group.add_argument
     add("--preprocess", action="store_true", help="the mean and scale of the data layer")
     add("--channel_order", type=_integers, metavar="ORDER", help="2,1,0 turns RGB into BGR")
-    add("--mean", type=_numbers_or_file, help="a value, one for each channel, or a .binaryproto")
-    add("--scale", type=_numbers, help="a value, or one for each channel")
+    options.add_mean_and_scale(group)
+    add("--uint8", action="store_true", help="take NHWC bytes; implies --preprocess")
+
+    group = parser.add_argument_group("a smaller file, judged against the float32 one")
+    choice = group.add_mutually_exclusive_group().add_argument
+    for name, help in ("int8", "8-bit integers"), ("fp16", "half-precision floats"):
+        choice(f"--{name}", dest="precision", action="store_const", const=name, help=help)
+    add = group.add_argument
+    add("--calibration", metavar="DIR", help="typical pictures (default: the net's TRAIN data)")
+    help = "the batches of TEST data that judge it (default: 50)"
+    add("--iterations", type=options.positive, metavar="N", help=help)
+    help = "the points that it may lose (default: 1 of a score, or else 5 of agreement)"
+    add("--max_drop", type=float, metavar="POINTS", help=help)
 
 
 def _integers(text: str) -> list[int]:
     if not (items := options.comma_list(text)) or not all(map(str.isdecimal, items)):
         raise ArgumentTypeError(f"'{text}' is not whole numbers with commas between")
     return list(map(int, items))
-
-
-def _numbers(text: str) -> list[float]:
-    try:
-        return list(map(float, text.split(",")))
-    except ValueError:
-        raise ArgumentTypeError(f"'{text}' is not numbers with commas between") from None
-
-
-def _numbers_or_file(text: str) -> list[float] | str:
-    try:
-        return _numbers(text)
-    except ArgumentTypeError:
-        return text
 
 
 def run(args: Namespace) -> None:
@@ -61,6 +62,14 @@ def run(args: Namespace) -> None:
         channel_order=args.channel_order,
         mean=args.mean,
         scale=args.scale,
+        uint8=args.uint8,
+        labels=args.labels,
+        suppression=not args.no_suppression,
+        dense_weights=args.dense_weights,
+        precision=args.precision,
+        calibration=args.calibration,
+        iterations=args.iterations,
+        max_drop=args.max_drop,
     )
     print(f"Wrote {report.path}")
     for kind, tensors in (("input", report.inputs), ("output", report.outputs)):
@@ -68,11 +77,11 @@ def run(args: Namespace) -> None:
             print(printable(f"  {kind} {name!r}: {' x '.join(map(str, dims)) or 'scalar'}"))
     if report.fixed_because:
         print(printable(f"  The graph takes no other height or width: {report.fixed_because}"))
-    for name, steps in report.built_in.items():
-        print(f"  The graph preprocesses {name!r} with {steps}")
-    for name, transform in report.preprocessing.items():
-        if name not in report.built_in:
-            print(f"  The graph does not preprocess {name!r}. Its data layer had: {transform}")
-        elif not args.preprocess:
-            print(f"  That is all that it does. The data layer of {name!r} had: {transform}")
-    print(f"ONNX Runtime matches the net to {report.error:.1e}, relative.")
+    subject = "In float32, ONNX Runtime" if report.comparison else "ONNX Runtime"
+    print(f"{subject} matches the net to {report.error:.1e}, relative.")
+    if report.comparison:
+        print(*map(printable, report.comparison.lines()), sep="\n")
+    for name, topics in report.feeding.items():
+        print(printable(f"How to feed {name!r}:"))
+        for topic, advice in topics.items():
+            print(printable(f"  {topic:<9} {advice}"))

@@ -1,17 +1,24 @@
 """Score trained weights: the mean of each output over some batches, or a detector's mAP."""
 
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from pycaffe_lite.cli import gflags, options
 from pycaffe_lite.core.metrics import metric_faults
-from pycaffe_lite.errors import SolverError
+from pycaffe_lite.dialects import settle
+from pycaffe_lite.errors import DeviceError, SolverError
 from pycaffe_lite.logs import log, log_remarks, output_lines
 from pycaffe_lite.net.evaluation import Evaluation
 from pycaffe_lite.schema import messages as pb
+from pycaffe_lite.schema.text import read_net
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    options.add_model_arguments(parser, weights=True)
+    options.add_model_arguments(parser, weights=False)
+    add = parser.add_mutually_exclusive_group(required=True).add_argument
+    help = "its .caffemodel files, comma-separated"
+    add("--weights", type=options.file_list, metavar="FILES", help=help)
+    add("--onnx", metavar="FILE", help="an export, to score in place of the net's own layers")
     options.add_iterations_argument(parser, "batches")
     options.add_device_arguments(parser)
     help = "a detector's average precision: 11point, MaxIntegral or Integral (the default)"
@@ -25,8 +32,10 @@ def run(args: Namespace) -> None:
     )
     if fault := next(metric_faults(settings), None):
         raise SolverError(fault)
+    if args.onnx and args.gpu:
+        raise DeviceError("--onnx runs the file on the CPU; leave out --gpu")
     options.select_device(args)
-    evaluation = Evaluation(options.load_net(args, pb.TEST), settings)
+    evaluation = (_of_export if args.onnx else _of_weights)(args, settings)
     log(f"Running for {args.iterations} iterations.")
     for batch in range(args.iterations):
         for output in evaluation.run_batch():
@@ -36,3 +45,21 @@ def run(args: Namespace) -> None:
     log_remarks(outputs := evaluation.outputs)
     for line in output_lines(outputs):
         log(line)
+
+
+def _of_weights(args: Namespace, settings: pb.SolverParameter) -> Evaluation:
+    return Evaluation(options.load_net(args, pb.TEST), settings)
+
+
+def _of_export(args: Namespace, settings: pb.SolverParameter) -> Evaluation:
+    # ONNX Runtime is slow to import.
+    from pycaffe_lite.export.onnx_file import OnnxFile
+    from pycaffe_lite.export.scoring import FileEvaluation, NetData
+
+    spec, file = read_net(args.model), OnnxFile.read(args.onnx)
+    spec.state.MergeFrom(pb.NetState(level=args.level, stage=args.stage))
+    settle(spec, args.fork)
+    evaluation = FileEvaluation(file, NetData(spec, Path(args.model), pb.TEST, file), settings)
+    for remark in evaluation.remarks:
+        log(remark.text, severity="W" if remark.is_warning else "I")
+    return evaluation

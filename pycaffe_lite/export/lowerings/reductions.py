@@ -13,7 +13,8 @@ _REDUCTIONS = {"ASUM": "ReduceL1", "SUMSQ": "ReduceSumSquare", "MEAN": "ReduceMe
 
 @lowers("Eltwise")
 def eltwise(g: OnnxGraph, layer: Eltwise, *bottoms: Tensor) -> Tensor:
-    terms = map(g.affine, bottoms, layer.coeffs) if layer.operation == "SUM" else bottoms
+    alike = g.aligned(bottoms)
+    terms = map(g.affine, alike, layer.coeffs) if layer.operation == "SUM" else alike
     return reduce(partial(g.op, _COMBINATIONS[layer.operation]), terms)
 
 

@@ -41,7 +41,9 @@ def dummy_data(g: OnnxGraph, layer: DummyData) -> list[Tensor]:
 
 @lowers("Concat")
 def concat(g: OnnxGraph, layer: Concat, *bottoms: Tensor) -> Tensor:
-    return g.op("Concat", *bottoms, axis=layer.axis) if len(bottoms) > 1 else bottoms[0]
+    if len(bottoms) == 1:
+        return bottoms[0]
+    return g.op("Concat", *g.aligned(bottoms, but=layer.axis), axis=layer.axis)
 
 
 @lowers("Slice")

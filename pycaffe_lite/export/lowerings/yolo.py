@@ -21,7 +21,7 @@ from pycaffe_lite.export.boxes import (
     suppress,
 )
 from pycaffe_lite.export.lowerings.activations import curve, relu
-from pycaffe_lite.export.onnx_graph import OnnxGraph, Tensor
+from pycaffe_lite.export.onnx_graph import Candidates, OnnxGraph, Tensor
 from pycaffe_lite.export.registry import compares, lowers, samples
 from pycaffe_lite.layer_types.boxes import overlaps
 from pycaffe_lite.net.comparing import TOLERANCE
@@ -63,6 +63,11 @@ def detection_output(g: OnnxGraph, layer: YoloOutput, *grids: Tensor) -> Tensor:
     g.watch(*grids)
     parts = (_candidates(g, layer, *each) for each in zip(grids, layer.anchors, strict=True))
     rows = g.op("Concat", *parts, axis=1)
+    columns = {"boxes": (2, 6), "scores": (1, 2), "labels": (0, 1)}
+    g.candidates[g.scope] = Candidates(
+        range(1, layer.classes + 1),
+        {name: (g.slice(rows, 2, a, b), (b - a,)) for name, (a, b) in columns.items()},
+    )
     count = layer.boxes * sum(g.size(x, 2) * g.size(x, 3) for x in grids)
     scores, picks = g.ops(
         "TopK", 2, g.reshape(g.slice(rows, 2, 1, 2), [0, 1, -1]), g.int64([count])

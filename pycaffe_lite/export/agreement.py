@@ -25,6 +25,7 @@ class Agreement:
         if not self.unit:
             gives_classes = not self.lists_boxes and are_probabilities(expected)
             self.unit = "boxes" if self.lists_boxes else "classes" if gives_classes else "values"
+        differing: float
         if self.lists_boxes:
             first, second = found[0, 0], expected[0, 0]
             lost = [*_unmatched(first, second), *_unmatched(second, first)]

@@ -77,8 +77,8 @@ def detect(
         priors = Priors(boxes, variances, sets * count)
     boxes = move(g, layer, g.reshape(offsets, [0, priors.total, width]), priors)
     scores = g.reshape(scores, [0, count, layer.classes])
-    parts = {"boxes": (boxes, (width,)), "scores": (scores, (layer.classes,))}
-    g.candidates[g.scope] = Candidates(layer.labels.tolist(), dict(parts))
+    parts = {"boxes": (boxes, range(width)), "scores": (scores, range(layer.classes))}
+    g.candidates[g.scope] = Candidates(layer.labels.tolist(), parts)
 
     # Each image and class has a list of its best boxes: (lists, ranks, ...).
     scores = g.op("Transpose", scores, perm=[0, 2, 1])

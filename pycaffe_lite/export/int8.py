@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
+from typing import Any
 
 import onnx
 from onnxruntime import quantization
@@ -74,7 +75,7 @@ def _leave_ends_unrounded(graph: onnx.GraphProto, trunk: Sequence[onnx.NodeProto
     for node in graph.node:
         for name in read_by(node):
             readers[name].append(node)
-    dropped = set()
+    dropped = set[str]()
     for node in (node for node in graph.node if node.name in ends):
         rounding = readers[node.output[0]]
         if [x.op_type for x in rounding] == ["QuantizeLinear"]:
@@ -99,7 +100,7 @@ def _tidy(model: onnx.ModelProto, original: onnx.ModelProto) -> None:
     drop_unused(graph)
 
     namer, before = Namer(graph), original.graph
-    known = {x.name for x in (*before.input, *before.initializer)}
+    known = {x.name for x in before.input} | {x.name for x in before.initializer}
     known.update(name for node in before.node for name in node.output)
     made = [*(x.name for x in graph.initializer), *(y for node in graph.node for y in node.output)]
     short = {name: namer(f"q{i}") for i, name in enumerate(made) if name and name not in known}
@@ -107,7 +108,8 @@ def _tidy(model: onnx.ModelProto, original: onnx.ModelProto) -> None:
 
 
 def _rename(graph: onnx.GraphProto, names: Mapping[str, str]) -> None:
-    for tensor in (*graph.initializer, *graph.value_info):
+    tensors: list[Any] = [*graph.initializer, *graph.value_info]
+    for tensor in tensors:
         tensor.name = names.get(tensor.name, tensor.name)
     for node in graph.node:
         node.input[:] = [names.get(name, name) for name in node.input]

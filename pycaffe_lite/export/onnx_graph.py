@@ -99,8 +99,8 @@ class Candidates:
 
     labels: Sequence[int]
     """Those that its rows can have."""
-    parts: dict[str, tuple[Tensor, Dims]]
-    """By name, each with its axes after the batch and the boxes."""
+    parts: dict[str, tuple[Tensor, range]]
+    """By name, a tensor of (images, boxes, columns), and which of its columns are meant."""
 
 
 @dataclass
@@ -220,4 +220,5 @@ def _resizing(op: str, attributes: dict[str, Any]) -> tuple[object, ...]:
     pads = np.reshape(attributes.get("pads", [0] * 2 * len(kernel)), (2, len(kernel))).sum(0)
     losses = (kernel - 1) * attributes.get("dilations", 1) - pads
     strides = tuple(attributes.get("strides", ()))
-    return ((*losses.tolist(), *strides),) if losses.any() or set(strides) - {1} else ()
+    step = *losses.tolist(), *strides, attributes.get("ceil_mode", 0)
+    return (step,) if losses.any() or set(strides) - {1} else ()

@@ -58,7 +58,7 @@ class PictureReader:
                 raise FileError(
                     f"{error}; give it as --mean, or export with --preprocess"
                 ) from None
-        self._resize = Resize(settings) if (settings := self.port.resize) else None
+        self._resize: Resize | None = Resize(settings) if (settings := self.port.resize) else None
         if self._resize and len(self._resize.methods) > 1:
             self._resize.methods = ["LINEAR"]
         sides = [n for n in self.port.dims[2:] if isinstance(n, int)]

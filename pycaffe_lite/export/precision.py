@@ -116,7 +116,7 @@ def narrowed(
         contents = list(map(cut, contents))
         files = [OnnxFile(content, "the graph without suppression") for content in contents]
     sizes = len(contents[0]), len(contents[1])
-    seconds = _time(files, next(data.samples()))
+    seconds = _time(files, data)
     comparison = Comparison(precision, sizes, seconds, scores, agreements, count, unfit)
     comparison.refuse_drop(options.get("max_drop"))
     return contents[1], comparison
@@ -136,6 +136,9 @@ class _Data:
         def opened(phase: int) -> NetData:
             return NetData(stripped.original, stripped.net.defined_in, phase, file)
 
+        first, *others = file.inputs.values()
+        self.splits = not others and isinstance(first.dims[0], str)
+        """Whether any part of a batch can run alone."""
         self._batches = options.get("iterations") or _TEST_BATCHES
         self.test: NetData | None = None
         self._train: NetData | None = None
@@ -166,9 +169,12 @@ class _Data:
         count = 0
         for batch in map(self._train.for_file, self._train):
             first = next(iter(batch.values()))
-            step = max(1, _MOST_VALUES * len(first) // first.size) if len(batch) == 1 else None
-            for start in range(0, len(first), step or len(first)):
-                yield {name: x[start : step and start + step] for name, x in batch.items()}
+            if self.splits:
+                step = max(1, _MOST_VALUES * len(first) // first.size)
+                for start in range(0, len(first), step):
+                    yield {name: x[start : start + step] for name, x in batch.items()}
+            else:
+                yield batch
             if (count := count + len(first)) >= _SAMPLES:
                 return
 
@@ -212,11 +218,10 @@ def _judge(
     return scores, agreements, count
 
 
-def _time(files: list[OnnxFile], batch: Arrays) -> tuple[float, float]:
+def _time(files: list[OnnxFile], data: _Data) -> tuple[float, float]:
     """The files take turns, so that other work on the machine slows both alike."""
-    feed = next(
-        files[0].feeds({name: x[: 1 if len(batch) == 1 else None] for name, x in batch.items()})
-    )
+    sample = {name: x[:1] if data.splits else x for name, x in next(data.samples()).items()}
+    feed = next(files[0].feeds(sample))
     times: list[list[float]] = [[], []]
     while len(times[0]) < 3 or (len(times[0]) < _TIMED_RUNS and sum(times[0]) < _TIMED_SECONDS):
         for file, taken in zip(files, times, strict=True):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 import onnx
-from onnx import helper
+from onnx import TensorProto, helper
 
 from pycaffe_lite.errors import ExportError
 from pycaffe_lite.export.editing import Namer, drop_unused, set_all
@@ -29,22 +29,32 @@ class Cut:
         namer, inferred = Namer(whole), {x.name: x.type.tensor_type for x in whole.value_info}
         first = whole.input[0].type.tensor_type.shape.dim[0]
         self.outputs: dict[str, Dims] = {}
-        self._sources: dict[str, str] = {}
+        self._ends = onnx.GraphProto()
         for top, dims in outputs.items():
             if top not in detectors:
                 self.outputs[top] = dims
                 continue
-            for part, (tensor, rest) in detectors[top].parts.items():
+            for part, (tensor, columns) in detectors[top].parts.items():
                 name, source = namer(f"{top}_{part}"), model.names[tensor]
                 sizes = [x.dim_value for x in inferred[source].shape.dim[1:2]]
                 count = sizes[0] if any(sizes) else f"{name}_1"
-                self.outputs[name] = (first.dim_param or first.dim_value, count, *rest)
-                self._sources[name] = source
+                self.outputs[name] = (first.dim_param or first.dim_value, count, len(columns))
+                is_shared = sum(x is tensor for x, _ in detectors[top].parts.values()) > 1
+                self._add_end(name, source, columns if is_shared else None, namer)
+
+    def _add_end(self, name: str, source: str, columns: range | None, namer: Namer) -> None:
+        inputs = [source]
+        for size in (columns.start, columns.stop, 2) if columns else ():
+            inputs.append(namer(f"{name}/integers"))
+            self._ends.initializer.append(
+                helper.make_tensor(inputs[-1], TensorProto.INT64, [1], [size])
+            )
+        self._ends.node.append(helper.make_node("Slice" if columns else "Identity", inputs, [name]))
 
     def __call__(self, content: bytes) -> bytes:
         graph = (model := onnx.load_from_string(content)).graph
-        graph.node.extend(helper.make_node("Identity", [x], [y]) for y, x in self._sources.items())
-        kind, outputs = onnx.TensorProto.FLOAT, self.outputs.items()
+        graph.MergeFrom(self._ends)
+        kind, outputs = TensorProto.FLOAT, self.outputs.items()
         set_all(graph.output, (helper.make_tensor_value_info(y, kind, dims) for y, dims in outputs))
         drop_unused(graph)
         if any(node.op_type == "NonMaxSuppression" for node in graph.node):

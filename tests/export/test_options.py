@@ -65,8 +65,8 @@ def test_mean_scale_and_channel_order():
     rgb = np.random.default_rng(0).integers(256, size=(2, 3, 6, 6))
     bgr = (rgb[:, ::-1] - np.reshape([104, 117, 123], (3, 1, 1))) * 0.017
     assert_close(run_file(rgb), net.forward(data=bgr)["scores"], 1e-5)
-    (entry,) = onnx.load("net.onnx").metadata_props
-    assert entry.value == "channel_order: 2,1,0 mean: 104.0,117.0,123.0 scale: 0.017"
+    metadata = {entry.key: entry.value for entry in onnx.load("net.onnx").metadata_props}
+    assert metadata["built_in:data"] == "channel_order: 2,1,0 mean: 104.0,117.0,123.0 scale: 0.017"
 
 
 def test_chosen_outputs_keep_their_values_and_their_order():

@@ -63,11 +63,12 @@ def detection_output(g: OnnxGraph, layer: YoloOutput, *grids: Tensor) -> Tensor:
     g.watch(*grids)
     parts = (_candidates(g, layer, *each) for each in zip(grids, layer.anchors, strict=True))
     rows = g.op("Concat", *parts, axis=1)
-    columns = {"boxes": (2, 6), "scores": (1, 2), "labels": (0, 1)}
-    g.candidates[g.scope] = Candidates(
-        range(1, layer.classes + 1),
-        {name: (g.slice(rows, 2, a, b), (b - a,)) for name, (a, b) in columns.items()},
-    )
+    columns = {
+        "boxes": (rows, range(2, 6)),
+        "scores": (rows, range(1, 2)),
+        "labels": (rows, range(1)),
+    }
+    g.candidates[g.scope] = Candidates(range(1, layer.classes + 1), columns)
     count = layer.boxes * sum(g.size(x, 2) * g.size(x, 3) for x in grids)
     scores, picks = g.ops(
         "TopK", 2, g.reshape(g.slice(rows, 2, 1, 2), [0, 1, -1]), g.int64([count])

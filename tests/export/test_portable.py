@@ -82,7 +82,10 @@ def test_onnx_runtimes_preparation_for_quantising_takes_any_size(join):
     else:
         detector()
         text = Path("net.prototxt").read_text().replace('bottom: "data"', 'bottom: "pooled"')
-        pooling = layer("Pooling", "data", "pooled", "pooling_param { kernel_size: 3 stride: 2 }")
+        halving = "pooling_param { kernel_size: 3 stride: 2 }"
+        pooling = layer("Pooling", "data", "half", halving) + layer(
+            "Pooling", "half", "pooled", halving
+        )
         Path("net.prototxt").write_text(text.replace("\n", f"\n{pooling}", 1))
         assert export("--dynamic") == 0
     quant_pre_process("net.onnx", "prepared.onnx")

@@ -26,7 +26,9 @@ def to_int8(
     model: onnx.ModelProto, trunk: Sequence[onnx.NodeProto], feeds: Iterable[Arrays]
 ) -> onnx.ModelProto:
     """QDQ, with a scale for each output channel. `feeds` give the activations' ranges."""
-    remaining = iter(feeds)
+    remaining, names = iter(feeds), [node.name for node in trunk if _can_be_quantised(node)]
+    if not names:
+        raise ExportError("none of the net's layers with weights has a form in int8")
     with TemporaryDirectory() as folder, _quietly():
         source, target = Path(folder, "float32.onnx"), Path(folder, "int8.onnx")
         source.write_bytes(model.SerializeToString())
@@ -36,7 +38,7 @@ def to_int8(
             SimpleNamespace(get_next=lambda: next(remaining, None)),
             quant_format=quantization.QuantFormat.QDQ,
             op_types_to_quantize=list(_OPERATORS),
-            nodes_to_quantize=[node.name for node in trunk],
+            nodes_to_quantize=names,
             per_channel=True,
             # Without VNNI, x86 adds pairs of products in 16 bits, which 8-bit weights overflow.
             reduce_range=True,
@@ -47,6 +49,12 @@ def to_int8(
     _leave_ends_unrounded(result.graph, trunk)
     _tidy(result, model)
     return result
+
+
+def _can_be_quantised(node: onnx.NodeProto) -> bool:
+    """In a grouped ConvTranspose, no axis of the weights is that of the output channels."""
+    is_grouped = any(x.name == "group" and x.i > 1 for x in node.attribute)
+    return node.op_type in _OPERATORS and not (node.op_type == "ConvTranspose" and is_grouped)
 
 
 @contextmanager

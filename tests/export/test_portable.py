@@ -81,12 +81,12 @@ def test_onnx_runtimes_preparation_for_quantising_takes_any_size(join):
         )
     else:
         detector()
-        text = Path("net.prototxt").read_text().replace('bottom: "data"', 'bottom: "pooled"')
-        halving = "pooling_param { kernel_size: 3 stride: 2 }"
-        pooling = layer("Pooling", "data", "half", halving) + layer(
-            "Pooling", "half", "pooled", halving
-        )
-        Path("net.prototxt").write_text(text.replace("\n", f"\n{pooling}", 1))
-        assert export("--dynamic") == 0
+        text = Path("net.prototxt").read_text().replace('bottom: "data"', 'bottom: "quarter"')
+        halving = "kernel_size: 3 stride: 2"
+        stem = conv("data", "half", 3, halving) + conv("half", "quarter", 3, halving)
+        net = trained(text.replace("32, 32", "40, 40").replace("\n", f"\n{stem}", 1))
+        for blob in net.params["offsets"]:
+            blob.data[...] /= 100
+        caffe.export_onnx(net, "net.onnx", dynamic=True)
     quant_pre_process("net.onnx", "prepared.onnx")
     onnx.checker.check_model("prepared.onnx")

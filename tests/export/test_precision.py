@@ -61,6 +61,14 @@ def test_int8_has_a_scale_for_each_channel():
     assert [sizes[x[1]] for x in restorers if len(sizes.get(x[0], [])) == 4] == [[8]]
 
 
+def test_int8_passes_over_a_grouped_deconvolution():
+    growth = "convolution_param { num_output: 4 group: 2 kernel_size: 2 stride: 2 }"
+    body = conv("data", "a", 4) + layer("Deconvolution", "a", "b", growth) + dense("b", "scores", 5)
+    images, _, scores = classifier(body=body)
+    narrowed("int8", outputs=["scores"], max_drop=100)
+    assert_close(run_file(images.astype(np.float32))[0], scores, 0.05)
+
+
 def test_a_drop_past_the_limit_is_refused(capsys):
     """Ranges from black pictures fit no others."""
     images, _, scores = classifier()

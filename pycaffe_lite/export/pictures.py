@@ -9,6 +9,7 @@ from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.data.images import decode_image
 from pycaffe_lite.dialects.ssd.resizing import Resize
 from pycaffe_lite.errors import FileError, locating
+from pycaffe_lite.export.feeding import Port
 from pycaffe_lite.export.onnx_file import OnnxFile
 from pycaffe_lite.export.preprocessing import mean_of, steps_for
 from pycaffe_lite.files import StrPath, read_bytes, reporting
@@ -58,12 +59,7 @@ class PictureReader:
                 raise FileError(
                     f"{error}; give it as --mean, or export with --preprocess"
                 ) from None
-        self._resize: Resize | None = Resize(settings) if (settings := self.port.resize) else None
-        if self._resize and len(self._resize.methods) > 1:
-            self._resize.methods = ["LINEAR"]
-        sides = [n for n in self.port.dims[2:] if isinstance(n, int)]
-        if len(sides) == 2 and (not self._resize or (self._resize.covers and not self.port.crop)):
-            self._resize = Resize(pb.ResizeParameter(height=sides[0], width=sides[1]))
+        self._resize = _resize_for(self.port)
 
     def __call__(self, path: StrPath) -> Fitted:
         image = read_picture(path, color=self.port.dims[1] == 3)
@@ -86,6 +82,17 @@ class PictureReader:
         if self._resize:
             boxes = self._resize.undo(boxes, *fitted.size)
         return boxes.clip(0, 1) * _xyxy(fitted.size)
+
+
+def _resize_for(port: Port) -> Resize | None:
+    """None if the file takes any size, and does not tell its own."""
+    settings, sides = port.resize, [n for n in port.dims[2:] if isinstance(n, int)]
+    resize = Resize(settings) if settings else None
+    if len(sides) == 2 and (not resize or (resize.covers and not port.crop)):
+        return Resize(pb.ResizeParameter(height=sides[0], width=sides[1]))
+    if resize and len(resize.methods) > 1:  # Training drew one at random.
+        resize.methods = ["LINEAR"]
+    return resize
 
 
 def _xyxy(height_and_width: Any) -> Array:

@@ -42,8 +42,8 @@ def test_a_training_net_needs_no_database_if_it_has_shapes(phase, capsys):
     assert main([*FILES, "--shape", "data=1,3,6,6"]) == 0
     assert "'prob': batch x 3" in capsys.readouterr().out
     assert_file_matches(deploy, run(deploy))
-    (entry,) = onnx.load("net.onnx").metadata_props
-    assert (entry.key, entry.value) == ("transform_param:data", 'mean_file: "gone.binaryproto"')
+    metadata = {entry.key: entry.value for entry in onnx.load("net.onnx").metadata_props}
+    assert metadata["transform_param:data"] == 'mean_file: "gone.binaryproto"'
 
 
 @pytest.mark.parametrize("mean", ['mean_file: "mean.binaryproto"', "mean_value: [90, 110, 130]"])
@@ -65,8 +65,8 @@ def test_mean_scale_and_channel_order():
     rgb = np.random.default_rng(0).integers(256, size=(2, 3, 6, 6))
     bgr = (rgb[:, ::-1] - np.reshape([104, 117, 123], (3, 1, 1))) * 0.017
     assert_close(run_file(rgb), net.forward(data=bgr)["scores"], 1e-5)
-    (entry,) = onnx.load("net.onnx").metadata_props
-    assert entry.value == "channel_order: 2,1,0 mean: 104.0,117.0,123.0 scale: 0.017"
+    metadata = {entry.key: entry.value for entry in onnx.load("net.onnx").metadata_props}
+    assert metadata["built_in:data"] == "channel_order: 2,1,0 mean: 104.0,117.0,123.0 scale: 0.017"
 
 
 def test_chosen_outputs_keep_their_values_and_their_order():

@@ -54,9 +54,14 @@ class Storage:
     def reserve(self, count: int) -> None:
         """Makes room, losing the contents if it has to grow. Memory is taken on first use."""
         if count > self._capacity:
-            self._capacity, self._copies, self._fresh, self._spare = count, {}, set(), None
-            self.pinned, self.channels_last = False, None
-            self.edition, self._lent = object(), _nothing
+            self._capacity = count
+            self.release()
+
+    def release(self) -> None:
+        """Gives the memory up. The elements are zeros again."""
+        self._copies, self._fresh, self._spare = {}, set(), None
+        self.pinned, self.channels_last = False, None
+        self.edition, self._lent = object(), _nothing
 
     @property
     def has_memory(self) -> bool:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import accumulate, groupby
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import onnxruntime
 
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.threads import get_num_threads
+from pycaffe_lite.core.storage import Storage
 from pycaffe_lite.errors import ExportError, NetError
 from pycaffe_lite.export.axes import Shapes, reshaped
 from pycaffe_lite.export.model import Model, to_model
@@ -23,6 +25,7 @@ from pycaffe_lite.net import Net
 from pycaffe_lite.net.comparing import TOLERANCE, largest_difference
 from pycaffe_lite.net.node import Node
 
+_VALUES_AT_ONCE = 150_000_000
 _FATAL_ONLY = 4  # Errors arrive as exceptions.
 
 
@@ -31,6 +34,8 @@ def open_session(model: bytes | str, *, optimize: bool = True) -> Any:
     options.log_severity_level = _FATAL_ONLY
     options.enable_cpu_mem_arena = False  # It would keep the memory of every size that has run.
     options.intra_op_num_threads = get_num_threads()
+    # Its idle threads would compete with those of the net beside it.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if not optimize:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
@@ -114,21 +119,32 @@ class Check:
     def _compare(
         self, tallies: _Tallies, feeds: Sequence[dict[str, Array]], *, optimize: bool
     ) -> None:
-        names = {point.value: self.model.names[point.value] for point in tallies}
         at_node = defaultdict(list)
         for point in tallies:
             at_node[point.node].append(point)
-        with _in_runtime():
-            session = open_session(self.model.showing(names), optimize=optimize)
+        portions = _portions([point for node in self.net.nodes for point in at_node[node]])
+        sessions: dict[int, Any] = {}
+
+        def graph_values(feed: dict[str, Array]) -> Iterator[Array]:
+            for index, values in enumerate(portions):
+                with _in_runtime():
+                    if index not in sessions:
+                        sessions.clear()
+                        sessions[index] = open_session(
+                            self.model.showing(values), optimize=optimize
+                        )
+                    names = list(dict.fromkeys(self.model.names[value] for value in values))
+                    found = dict(zip(names, sessions[index].run(names, feed), strict=True))
+                yield from (found[self.model.names[value]] for value in values)
+                del found
+
         for feed in feeds:
-            with _in_runtime():
-                found = dict(zip(names, session.run(list(names.values()), feed), strict=True))
+            found = graph_values(feed)
             for node in self._forward(feed):
                 for point in at_node[node]:
-                    _add(tallies[point], node, point.top, found[point.value])
+                    _add(tallies[point], node, point.top, next(found))
                 if any(tallies[point].difference == np.inf for point in at_node[node]):
                     return  # The net cannot go on with the graph's values.
-            del found
 
     def _forward(self, feed: Mapping[str, Array]) -> Iterator[Node]:
         for name, values in feed.items():
@@ -136,6 +152,7 @@ class Check:
             values = steps.apply(values) if steps else values
             blob.reshape(*values.shape)
             blob.values.assign(values)
+        last_uses = _last_uses(self.net.nodes)
         for index, node in enumerate(self.net.nodes):
             if node.layer.state:  # A graph keeps no state between runs.
                 node.reshape()
@@ -145,6 +162,9 @@ class Check:
             except NetError as error:
                 raise _InconclusiveError(f"the net cannot run on random input: {error}") from None
             yield node
+            for storage in (blob.values.storage for blob in node.bottom):
+                if last_uses.get(storage) is node:
+                    storage.release()
 
     def _compare_listing(self, node: Node) -> float:
         """Runs a layer such as a detector alone, on made-up bottoms: in noise it finds nothing."""
@@ -165,6 +185,23 @@ class Check:
         if not tally.count:
             raise _InconclusiveError(f"{node.layer} lists nothing, so there is nothing to compare")
         return _worst({Checkpoint(Tensor(""), node, 0, [node.layer], []): tally}, ExportError)
+
+
+def _last_uses(nodes: Sequence[Node]) -> dict[Storage, Node]:
+    """Without a source's tops, which it may fill only once, and what `_compare_listing` reads."""
+    last = {blob.values.storage: node for node in nodes for blob in (*node.bottom, *node.top)}
+    for node in nodes:
+        if not node.bottom or kind_of(node.layer) in VARYING:
+            for blob in node.bottom or node.top:
+                last.pop(blob.values.storage, None)
+    return last
+
+
+def _portions(points: Sequence[Checkpoint]) -> list[list[Tensor]]:
+    """The points' values, in runs that take a bounded amount of memory."""
+    ends = accumulate(point.node.top[point.top].count for point in points)
+    runs = groupby(zip(ends, points, strict=True), lambda pair: pair[0] // _VALUES_AT_ONCE)
+    return [[point.value for _, point in run] for _, run in runs]
 
 
 def _add(tally: _Tally, node: Node, index: int, found: Array) -> None:

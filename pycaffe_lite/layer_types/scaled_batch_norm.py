@@ -90,17 +90,22 @@ class ScaledBatchNorm(Layer):
             values = average.values.update(-1)
             values[...] = kept * values + (1 - kept) * latest
 
+    def _holder_of_normalized(self, top: Blobs) -> Blob:
+        """The top, which is then scaled in place, if backward has no use for those values."""
+        return top[0] if self.plain.frozen and not self.scale.needs_grad else self._normalized
+
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         self.load_averages()
-        self.plain.forward(bottom, [self._normalized])
+        normalized = self._holder_of_normalized(top)
+        self.plain.forward(bottom, [normalized])
         if self.averages and not self.plain.frozen:
             self._update_averages()
-        x, scale = self._normalized.values.read_any(), self.scale.values.read(-1)
+        x, scale = normalized.values.read_any(), self.scale.values.read(-1)
         y = top[0].values.write_any(like=x)
         self.ops.channel_affine(x, y, scale=scale, shift=self.shift.values.read(-1))
 
     def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
-        x, dy = self._normalized.values.read_any(), top[0].grads.read_any()
+        x, dy = self._holder_of_normalized(top).values.read_any(), top[0].grads.read_any()
         self.add_channel_sums(self.scale, dy, times=x)
         self.add_channel_sums(self.shift, dy)
         if propagate_down[0]:

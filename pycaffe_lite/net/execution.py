@@ -32,11 +32,14 @@ class Execution:
         learned = [parameter.blob for parameter in parameters]
         self.clear_param_diffs = Replay(partial(_clear, learned), partial(layout, learned))
 
+    def is_planned(self, span: Sequence[Node]) -> bool:
+        return not self.callbacks and self._plans.apply_to(span)
+
     def forward(self, span: list[Node], debug_info: bool) -> float:
         with np.errstate(all="ignore"):  # NaN and ∞ flow on as values; a solver stops at them.
             if debug_info or self.callbacks:
                 loss = total([self._watched_forward(node, debug_info) for node in span])
-            elif self._plans.apply_to(span):
+            elif self.is_planned(span):
                 loss = total([step.forward() for step in self._plans.steps(span)])
             else:
                 loss = total([step.forward() for step in self._steps(span)])

@@ -32,6 +32,13 @@ def passes(nodes: Sequence[Node], *, backward: bool) -> Iterator[Use]:
             yield from ((layer, blob.grads) for blob in reached)
 
 
+def planned_pass(nodes: Sequence[Node]) -> Iterator[Use]:
+    """The least that a compiled plan uses: the weights, and the blobs of its largest layer."""
+    yield from weights(nodes)
+    by_node = (list(passes([node], backward=False)) for node in nodes)
+    yield from max(by_node, key=lambda uses: sum(buffer.count for _, buffer in uses))
+
+
 def require_for_training(nets: Sequence[Sequence[Node]], updates: Iterable[Use]) -> None:
     """`nets` has the training net's nodes, and then each test net's."""
     if not backends.current().on_device:

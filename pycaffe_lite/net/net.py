@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partialmethod
+from functools import partial, partialmethod
 from os import PathLike, fsdecode
 from pathlib import Path
 from typing import Any, Self
@@ -154,11 +154,14 @@ class Net:
     def require_memory(self, *, backward: bool) -> None:
         """Building does not call this: a script may shrink the inputs, or want only weights."""
         what = "a forward and backward pass" if backward else "a forward pass"
+        uses = partial(memory.passes, self.nodes, backward=backward)
+        if self._execution.is_planned(self.nodes) and not backward:
+            uses = partial(memory.planned_pass, self.nodes)
         try:
-            memory.require(what, memory.passes(self.nodes, backward=backward))
+            memory.require(what, uses())
         except NetError:  # The inputs may have shrunk since the other blobs were shaped.
             self.reshape()
-            memory.require(what, memory.passes(self.nodes, backward=backward))
+            memory.require(what, uses())
         self._fits_in_memory = True
 
     def forward(

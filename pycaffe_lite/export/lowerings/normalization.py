@@ -68,8 +68,10 @@ def lrn(g: OnnxGraph, layer: LRN, x: Tensor) -> Tensor:
     if layer.across_channels:
         return g.op("LRN", x, size=p.local_size, alpha=p.alpha, beta=p.beta, bias=p.k)
     window = {"kernel_shape": [p.local_size] * 2, "pads": [p.local_size // 2] * 4}
-    mean = g.op("AveragePool", g.op("Mul", x, x), count_include_pad=1, **window)
-    base = g.op("Add", g.op("Mul", mean, g.floats(p.alpha, "alpha")), g.floats(1))
+    # Alpha goes in before the square, which in half precision would overflow from 256 on.
+    scaled = g.affine(x, abs(p.alpha) ** 0.5)
+    mean = g.op("AveragePool", g.op("Mul", scaled, scaled), count_include_pad=1, **window)
+    base = g.op("Sub" if p.alpha < 0 else "Add", g.floats(1), mean)
     return g.op("Mul", x, g.op("Pow", base, g.floats(-p.beta, "power")))
 
 

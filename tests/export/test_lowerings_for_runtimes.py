@@ -8,7 +8,7 @@ from onnx.reference import ReferenceEvaluator
 from scipy.ndimage import uniform_filter
 
 import pycaffe_lite as caffe
-from tests.export.support import trained
+from tests.export.support import assert_exports_right, trained
 from tests.support import assert_close, inputs, layer
 
 
@@ -32,3 +32,16 @@ def test_lrn_within_a_channel_survives_half_precision(alpha):
     x = np.random.default_rng(0).uniform(-2000, 2000, (1, 2, 5, 5)).astype(np.float16)
     mean = uniform_filter(np.float64(x) ** 2, (1, 1, 3, 3), mode="constant")
     assert_close(run_in_halves(x), x * (1 + alpha * mean) ** -0.75, 4 * np.finfo(np.float16).eps)
+
+
+@pytest.mark.parametrize("method", ["AVE", "MAX"])
+@pytest.mark.parametrize("dynamic", [True, False])
+@pytest.mark.parametrize(
+    "window", ["kernel_size: 3", "kernel_size: 3 pad: 1", "kernel_size: 3 pad: 1 round_mode: FLOOR"]
+)
+def test_pooling_has_the_equal_pads_that_ncnn_and_pytorch_need(method, window, dynamic):
+    settings = f"pooling_param {{ pool: {method} stride: 2 {window} }}"
+    net = trained(inputs(x=(1, 2, 8, 7)) + layer("Pooling", "x", "y", settings))
+    assert assert_exports_right(net, dynamic=dynamic)[-1].endswith("Pool")
+    pads = onnx.helper.get_node_attr_value(onnx.load("net.onnx").graph.node[-1], "pads")
+    assert pads[:2] == pads[2:]

@@ -2,12 +2,10 @@
 
 from collections.abc import Callable
 from functools import partial
-from operator import le
-from typing import Any
+from operator import le, sub
 
 import numpy as np
 
-from pycaffe_lite.backends.arrays import Shape
 from pycaffe_lite.export.onnx_graph import OnnxGraph, Size, Tensor
 from pycaffe_lite.export.registry import lowers
 from pycaffe_lite.layer_types.pooling import SPP, PoolingBase
@@ -16,55 +14,65 @@ from pycaffe_lite.layer_types.pooling import SPP, PoolingBase
 @lowers("Pooling")
 def pooling(g: OnnxGraph, layer: PoolingBase, x: Tensor) -> Tensor | list[Tensor]:
     """With Caffe's rounding at any size. STOCHASTIC is as in TEST."""
+    windows = None if layer.is_global else _Windows(g, layer, x)
     if layer.method != "MAX":
-        return _means(g, layer.method, x, partial(_average, g, layer, _overhang(g, layer, x)))
+        average = windows.average if windows else partial(g.op, "GlobalAveragePool")
+        return _means(g, layer.method, x, average)
     if len(layer.spec.top) == 1:
-        return g.op("GlobalMaxPool", x) if layer.is_global else _maxima(g, layer, x, 1)[0]
+        return windows.maxima(x) if windows else g.op("GlobalMaxPool", x)
     g.watch(x)
-    if layer.is_global:
+    if not windows:
         places = g.op("ArgMax", g.reshape(x, [0, 0, -1, 1]), axis=2)
         return [g.op("GlobalMaxPool", x), g.cast(places)]
-    y, places = _maxima(g, layer, x, 2)
+    y, places = g.ops("MaxPool", 2, x, pads=windows.pad + windows.end, **windows.steps)
     # ONNX counts positions through the whole batch, and Caffe within a channel.
     mask = g.cast(g.op("Mod", places, g.int64([g.size(x, 2) * g.size(x, 3)])))
     mask.is_distinct = all(map(le, layer.window.kernel, layer.window.stride))
     return [y, mask]
 
 
-def _overhang(g: OnnxGraph, layer: PoolingBase, x: Tensor) -> Shape:
-    """End padding that makes rounding down give Caffe's windows: runtimes differ on `ceil_mode`."""
-    win, size = layer.window, x.shape[2:]
-    if layer.is_global or (g.for_one_size and x.dynamic <= {0, 1}):
-        return win.overhang(size, layer.out_size(size))
-    # A stride less one rounds up at any size. Less than a kernel keeps each window on the input.
-    return tuple(
-        min(pad + (stride - 1) * layer.rounds_up, kernel - 1)
-        for kernel, stride, pad in zip(win.kernel, win.stride, win.pad, strict=True)
-    )
+class _Windows:
+    """A layer's windows, in the form that most runtimes take.
 
+    Rounding up is the same as more padding at the end. But ncnn and PyTorch refuse unequal pads,
+    or misread them, so `ceil_mode` says it wherever runtimes agree on what that means.
+    """
 
-def _geometry(layer: PoolingBase, start: Shape, end: Shape) -> dict[str, Any]:
-    win = layer.window
-    return {"kernel_shape": win.kernel, "strides": win.stride, "pads": start + end}
+    def __init__(self, g: OnnxGraph, layer: PoolingBase, x: Tensor) -> None:
+        win, size = layer.window, x.shape[2:]
+        self.g, self.pad = g, win.pad
+        self.steps = {"kernel_shape": win.kernel, "strides": win.stride}
+        axes = list(zip(size, win.kernel, win.stride, win.pad, strict=True))
+        if g.for_one_size and x.dynamic <= {0, 1}:
+            self.end = tuple(map(max, win.pad, win.overhang(size, layer.out_size(size))))
+        else:
+            # A stride less one rounds up at any size. Less than a kernel keeps a window inside.
+            self.end = tuple(min(p + (s - 1) * layer.rounds_up, k - 1) for _, k, s, p in axes)
+        self.ceil_mode = int(self.end != self.pad)
+        # They differ on a window that starts past the input, or is larger than the padded input.
+        self.has_equal_pads = not self.ceil_mode or all(
+            p + s <= k <= n + 2 * p for n, k, s, p in axes
+        )
 
+    def maxima(self, x: Tensor) -> Tensor:
+        if self.has_equal_pads:
+            return self.g.op(
+                "MaxPool", x, pads=self.pad * 2, ceil_mode=self.ceil_mode, **self.steps
+            )
+        # Copies of the edge change no maximum.
+        padded = self.g.op("Pad", x, self.g.int64([0, 0, *self.pad, 0, 0, *self.end]), mode="edge")
+        return self.g.op("MaxPool", padded, **self.steps)
 
-def _maxima(g: OnnxGraph, layer: PoolingBase, x: Tensor, count: int) -> list[Tensor]:
-    return g.ops("MaxPool", count, x, **_geometry(layer, layer.window.pad, _overhang(g, layer, x)))
-
-
-def _average(g: OnnxGraph, layer: PoolingBase, overhang: Shape, x: Tensor) -> Tensor:
-    """Caffe's divisor counts the declared padding, but nothing that hangs beyond it."""
-    if layer.is_global:
-        return g.op("GlobalAveragePool", x)
-    pad = layer.window.pad
-    zeros = tuple(map(min, overhang, pad))
-    uncounted = tuple(over - n for over, n in zip(overhang, zeros, strict=True))
-    if not any(uncounted):
-        return g.op("AveragePool", x, count_include_pad=1, **_geometry(layer, pad, zeros))
-    if any(pad):
-        x = g.op("Pad", x, g.int64([0, 0, *pad, 0, 0, *zeros]))
-    start = (0,) * len(pad)
-    return g.op("AveragePool", x, count_include_pad=0, **_geometry(layer, start, uncounted))
+    def average(self, x: Tensor) -> Tensor:
+        """Caffe's divisor counts the declared padding, but nothing that hangs beyond it."""
+        g, none = self.g, (0,) * len(self.pad)
+        if not self.ceil_mode:
+            return g.op("AveragePool", x, pads=self.pad * 2, count_include_pad=1, **self.steps)
+        if any(self.pad):  # ncnn's converter needs the defaults spelled out.
+            x = g.op("Pad", x, g.int64([0, 0, *self.pad] * 2), g.floats(0), mode="constant")
+        if self.has_equal_pads:
+            return g.op("AveragePool", x, pads=none * 2, ceil_mode=1, **self.steps)
+        return g.op("AveragePool", x, pads=(*none, *map(sub, self.end, self.pad)), **self.steps)
 
 
 def _means(g: OnnxGraph, method: str, x: Tensor, average: Callable[[Tensor], Tensor]) -> Tensor:

@@ -7,4 +7,6 @@ from pycaffe_lite.export.registry import lowers
 
 @lowers("CropCenter")
 def crop_center(g: OnnxGraph, layer: CropCenter, x: Tensor) -> Tensor:
-    return g.op("Slice", x, g.int64(layer.margins), g.int64(-m or END for m in layer.margins))
+    starts, stops = g.int64(layer.margins), g.int64(-m or END for m in layer.margins)
+    axes = g.int64(range(len(layer.margins)))  # The default, but ncnn's converter needs it.
+    return g.op("Slice", x, starts, stops, axes)

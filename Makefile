@@ -11,7 +11,7 @@ GPU_VENV ?= .venv-cuda$(CUDA)
 DIALECTS := pycaffe_lite/dialects
 PROTOC := $(BIN)/python -m grpc_tools.protoc --proto_path=proto --proto_path=$(DIALECTS)
 
-.PHONY: demo test lint parity schema recordings benchmark gpu platforms study caffe opencv4
+.PHONY: demo test lint parity schema recordings benchmark gpu platforms runtimes study caffe opencv4
 
 demo: $(VENV)/installed
 	$(BIN)/pycaffe-lite demo
@@ -48,6 +48,21 @@ platforms: | .platforms/uv/bin/uv
 .platforms/uv/bin/uv:
 	$(PYTHON) -m venv .platforms/uv
 	.platforms/uv/bin/pip install --quiet uv
+
+# Needs CAFFE_ZOO and micromamba. See docs/runtimes.md.
+runtimes: export CAFFE_PREFIX := $(CAFFE_PREFIX)
+runtimes: export OPENCV4_PYTHON := $(OPENCV4_PYTHON)
+runtimes: caffe opencv4 .runtimes/venv/installed
+	.runtimes/venv/bin/python -m tools.runtimes $(RUNTIMES_FLAGS)
+	$(if $(RUNTIMES_FLAGS),,.runtimes/venv/bin/pytest --quiet tools/runtimes)
+
+# Of pnnx, only the converter itself is used, which needs no PyTorch.
+.runtimes/venv/installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --editable . matplotlib pytest ncnn openvino \
+		'opencv-contrib-python-headless>=5'
+	$(@D)/bin/pip install --quiet --no-deps pnnx
+	touch $@
 
 # STUDY_FLAGS names the data: --fashion-mnist DIR [--mnist DIR]
 study: $(VENV)/installed-dev

@@ -33,6 +33,7 @@ def write_random_weights(model, weights):
 
 
 def onnx_runtime(threads, path):
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
     options = onnxruntime.SessionOptions()

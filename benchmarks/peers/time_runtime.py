@@ -25,10 +25,10 @@ if name == "opencv":
         net.setInput(x)
         net.forward(outputs)
 else:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
     memory_after_imports = megabytes("VmRSS")
-    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(*files, options)

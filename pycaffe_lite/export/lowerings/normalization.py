@@ -3,11 +3,12 @@
 import numpy as np
 
 from pycaffe_lite.core import Blob
+from pycaffe_lite.core.blob import doubles
 from pycaffe_lite.errors import ExportError
 from pycaffe_lite.export.onnx_graph import OnnxGraph, Tensor
 from pycaffe_lite.export.registry import lowers
 from pycaffe_lite.layer_types.contrast import LRN, MVN
-from pycaffe_lite.layer_types.normalization import BatchNorm, Bias, Broadcast, Scale, doubles
+from pycaffe_lite.layer_types.normalization import BatchNorm, Bias, Broadcast, Scale
 
 # A constant channel becomes 0 but for rounding, where any other gets values near 1.
 _STANDARD_SIZE = 1

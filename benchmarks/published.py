@@ -28,7 +28,7 @@ def inference(published, batch):
     return {
         "ours": ours(path, weights=[weights]),
         "ONNX Runtime": runtime("onnxruntime", ["x.npy", "net.onnx"], THREADS),
-        "OpenCV 4": runtime("opencv", ["x.npy", path, weights], THREADS),
+        "OpenCV 4": runtime("opencv", ["x.npy", published.path, weights], THREADS),
     }
 
 

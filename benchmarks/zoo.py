@@ -18,6 +18,10 @@ class Published(NamedTuple):
     training_batch: int | None
     size: tuple[int, int] | None = None
 
+    @property
+    def path(self):
+        return Path(os.environ["CAFFE_ZOO"], self.file)
+
 
 NETS = {
     "CaffeNet": Published("bvlc/models/bvlc_reference_caffenet/deploy.prototxt", 8),
@@ -33,7 +37,7 @@ NETS = {
 
 
 def deployed(published, batch=1):
-    spec = read_net(Path(os.environ["CAFFE_ZOO"], published.file))
+    spec = read_net(published.path)
     spec.state.phase = pb.TEST
     shape = spec.layer[0].input_param.shape[0].dim
     shape[:] = [batch, shape[1], *(published.size or shape[2:])]

@@ -108,7 +108,6 @@ def test_prelu(seed):
 
 def test_gradients_by_winograds_method(seed, monkeypatch):
     monkeypatch.setattr(winograd, "applies", lambda *_: True)
-    monkeypatch.setattr(winograd, "_CHUNK", 20_000)
     r = random.Random(seed)
     side, groups, batch = r.choice([3, 3, 5]), r.choice([1, 1, 2]), r.randint(1, 5)
     window = Window((side, side), (1, 1), (r.randrange(side), r.randrange(side)), (1, 1))

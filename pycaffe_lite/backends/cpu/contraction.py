@@ -44,19 +44,18 @@ class Contraction:
         a: Scattered,
         b: Scattered,
         c: Scattered,
-        split: Literal["stack", "rows", "columns", "depth"] | None = None,
+        split: Literal["rows", "columns", "depth"] | None = None,
         row_block: int = tiles.TILE_ROWS,
     ) -> None:
-        axes = {"stack": c.stack, "rows": a.rows, "columns": b.columns, "depth": a.columns}
-        sizes = {name: count(walk) for name, walk in axes.items()}
-        c_size = sizes["stack"] * sizes["rows"] * sizes["columns"]
+        sizes = {"rows": count(a.rows), "columns": count(b.columns), "depth": count(a.columns)}
+        c_size = count(c.stack) * sizes["rows"] * sizes["columns"]
         if split is None:  # By rows, each thread copies all of b. By columns, it reads all of a.
             wide = sizes["columns"] >= max(sizes["rows"], get_num_threads() * tiles.TILE_COLUMNS)
             split = "columns" if wide else "rows"
         parts = parts_for(c_size * sizes["depth"], _LEAST_MULTIPLY_ADDS)
         panel_depth = _panel_depth(sizes["depth"], c_size, parts if split == "depth" else 1)
 
-        block = {"stack": 1, "rows": row_block, "columns": LANES, "depth": panel_depth}[split]
+        block = {"rows": row_block, "columns": LANES, "depth": panel_depth}[split]
         blocks = -(-sizes[split] // block)
         self.parts = min(blocks, parts)
         self.results = self.parts if split == "depth" else 1

@@ -41,7 +41,7 @@ class TunedConvolution(Backend):
             dx.fill(0)
         elif depthwise.applies(w, groups):
             depthwise.input_grad(dy, w, dx, window)
-        elif winograd.applies(w, dy, window, groups):
+        elif winograd.applies(w, dy, dx, window, groups):
             winograd.input_grad(dy, w, dx, window, groups)
         elif window.is_pointwise:
             with channels_last_output("output", dx) as dx:
@@ -64,7 +64,8 @@ class TunedConvolution(Backend):
         if depthwise.applies(dw, groups):
             depthwise.weight_grad(x, dy, dw, window)
             return
-        if winograd.applies(dw, dy, window, groups):
+        # Tiles of a larger kernel hold too few of dy's positions to pay for their transforms.
+        if window.kernel == (3, 3) and winograd.applies(dw, dy, dy, window, groups):
             winograd.weight_grad(x, dy, dw, window, groups)
             return
         x = padded_input(x, window, dy.shape[2:])

@@ -67,12 +67,12 @@ def channels_last_output(role: str, array: Array) -> Iterator[Array]:
         copy(converted, array)
 
 
-def padded_input(x: Array, window: Window, out_size: Shape) -> Array:
+def padded_input(x: Array, window: Window, out_size: Shape, role: str = "input") -> Array:
     """x with room for every window. If that takes a copy, the copy is channels-last."""
     size = x.shape[2:]
     if (padded_size := window.padded(size, out_size)) == size:
         return x
-    padded = channels_last_scratch("padded", (*x.shape[:2], *padded_size))
+    padded = channels_last_scratch(role, (*x.shape[:2], *padded_size))
     _clear(padded, _borders(x.shape[1:], padded_size, window))
     _copy(flat(x), layout(x), _interior(padded, window), (x.shape, padded.strides), False)
     return padded

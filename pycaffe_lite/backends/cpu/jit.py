@@ -32,6 +32,11 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(**options)(function))
 
 
+def plain_or_inlined(function: Function) -> Function:
+    """Leaves a function as it is for Python, and lets compiled code call it too."""
+    return cast(Function, numba.extending.register_jitable(_nrt=False)(function))
+
+
 def entry_point(function: Function) -> Function:
     """Compiles a function that Python calls, and keeps the machine code on disk if it can."""
     # Numba notices edits only in a function's own file. A new name follows any helper's edit.

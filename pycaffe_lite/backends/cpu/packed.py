@@ -1,12 +1,12 @@
 """Products with weights that were laid out as panels beforehand, and so need no copying."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from pycaffe_lite.backends.arrays import Array, aligned_zeros
+from pycaffe_lite.backends.arrays import Array, Shape, aligned_zeros
 from pycaffe_lite.backends.cpu.copying import copy_slice, padded_input
 from pycaffe_lite.backends.cpu.finishing import Finish
 from pycaffe_lite.backends.cpu.loops import activation, layout, offsets, windows
@@ -27,19 +27,34 @@ def pack(w: Array, groups: int) -> Array:
     return pack_groups(by_group, lambda count: aligned_zeros(count, np.float32))
 
 
-def pack_groups(w: Array, allocate: Callable[[int], Array]) -> Array:
-    """From (groups, filters, channels, taps) to (groups, tiles, taps, channels, filters)."""
+def panel_shape(w: Array) -> Shape:
+    """For (groups, filters, channels, taps): (groups, tiles, taps, channels, a tile's filters)."""
     groups, filters, channels, taps = w.shape
     pitch = min(TILE_COLUMNS, -(-filters // LANES) * LANES)
-    whole, left = divmod(filters, pitch)
-    shape = groups, whole + bool(left), taps, channels, pitch
-    panels = allocate(prod(shape)).reshape(shape)
-    by_tile = w[:, : whole * pitch].reshape(groups, whole, pitch, channels, taps)
-    copy_slice(by_tile.transpose(0, 1, 4, 3, 2), panels[:, :whole])
-    if left:
-        panels[:, -1, :, :, left:] = 0
-        copy_slice(w[:, -left:].transpose(0, 3, 2, 1), panels[:, -1, :, :, :left])
+    return groups, -(-filters // pitch), taps, channels, pitch
+
+
+def pack_groups(w: Array, allocate: Callable[[int], Array]) -> Array:
+    panels = allocate(prod(shape := panel_shape(w))).reshape(shape)
+    panels[:, -1, :, :, w.shape[1] - (shape[1] - 1) * shape[-1] :] = 0
+    for plain, as_panels in _matching_parts(w, panels):
+        copy_slice(plain, as_panels)
     return panels
+
+
+def add_unpacked(panels: Array, w: Array) -> None:
+    for plain, as_panels in _matching_parts(w, panels):
+        copy_slice(as_panels, plain, add=True)
+
+
+def _matching_parts(w: Array, panels: Array) -> Iterator[tuple[Array, Array]]:
+    """The whole tiles, and the ragged one."""
+    groups, _, taps, channels, pitch = panels.shape
+    whole, left = divmod(w.shape[1], pitch)
+    by_tile = w[:, : whole * pitch].reshape(groups, whole, pitch, channels, taps)
+    yield by_tile.transpose(0, 1, 4, 3, 2), panels[:, :whole]
+    if left:
+        yield w[:, -left:].transpose(0, 3, 2, 1), panels[:, -1, :, :, :left]
 
 
 def convolve(x: Array, panels: Array, y: Array, window: Window, finish: Finish) -> None:

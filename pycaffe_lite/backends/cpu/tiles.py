@@ -14,6 +14,7 @@ from pycaffe_lite.backends.cpu.simd import (
     load_like,
     multiply_add,
     peek,
+    prefetch,
     store,
     zeros,
 )
@@ -93,6 +94,7 @@ def _pack(b: Array, rows: Array, columns: Array, packing: int, panel: Array, slo
     if packing == ROWS:
         for k in range(len(rows)):
             for j in range(0, width, LANES):
+                prefetch(b, rows[k] + columns[0] + j + 2 * TILE_COLUMNS)  # For a later panel.
                 store(panel, slots[k] + j, LANES, load(b, rows[k] + columns[0] + j, width - j))
         return
     if width % LANES:
@@ -114,9 +116,9 @@ def contract(
     shares, tables, (slots, panel_depth, pitch, packing) = plan
     starts, a_rows, a_depth, b_depth, b_columns, c_rows = tables
     own, panel = shares[part[0]], panels[part[0] * PANEL_SIZE :]
-    rows, first_column, end_column = slice(own[2], own[3]), own[4], own[5]
-    first_k, end_k, c_start = own[6], own[7], own[8]
-    for matrix in range(own[0], own[1]):
+    rows, first_column, end_column = slice(own[0], own[1]), own[2], own[3]
+    first_k, end_k, c_start = own[4], own[5], own[6]
+    for matrix in range(len(starts)):
         this_a, this_b = a[starts[matrix, 0] :], b[starts[matrix, 1] :]
         for k in range(first_k, end_k, panel_depth):
             depth = slice(k, min(k + panel_depth, end_k))

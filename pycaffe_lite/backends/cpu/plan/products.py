@@ -34,9 +34,11 @@ def launch_product(
         case Convolve(w, window, groups) if depthwise.applies(w, groups):
             depthwise.convolve_packed(x, weights(depthwise.by_tap, w), y, window, finish)
         case Convolve(w, window, groups):
-            is_tiled = not keeps_ties and pays(w.shape[1], len(w) // groups, window, y.shape)
-            method = winograd if is_tiled else packed
-            method.convolve(x, weights(method.pack, w, groups), y, window, finish)
+            is_tiled = not keeps_ties and pays(
+                w.shape[1], len(w) // groups, window, y.shape, y.shape
+            )
+            convolve = winograd.convolve if is_tiled else packed.convolve
+            convolve(x, weights(packed.pack, w, groups), y, window, finish)
 
 
 def _as_rows(x: Array) -> Array:

@@ -1,20 +1,17 @@
 """A convolution's two gradients by Winograd's method. No ReLU or maximum chooses by them."""
 
-from functools import cache
 from math import prod
 from typing import Any
 
-import numpy as np
-
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu import packed
-from pycaffe_lite.backends.cpu.contraction import Contraction, Scattered, planned
-from pycaffe_lite.backends.cpu.copying import channels_last_output, copy
+from pycaffe_lite.backends.cpu.copying import channels_last_output, clear
 from pycaffe_lite.backends.cpu.finishing import finish_with
+from pycaffe_lite.backends.cpu.loops import offsets
 from pycaffe_lite.backends.cpu.team import Part, parallel, parts_for, share
-from pycaffe_lite.backends.cpu.winograd import forward, transforms
+from pycaffe_lite.backends.cpu.tiles import multiply_panel
+from pycaffe_lite.backends.cpu.winograd import forward, transforms, weights
 from pycaffe_lite.backends.cpu.winograd.tiling import (
-    Tiles,
     outputs_across,
     pays,
     plane_size,
@@ -26,111 +23,95 @@ from pycaffe_lite.backends.cpu.winograd.transforms import POINTS, SIDE, STAGE_SI
 from pycaffe_lite.backends.cpu.workspace import scratch
 from pycaffe_lite.backends.window import Window
 
-# The weights are transformed anew in each step, at about this many multiply-adds for each point.
-_WEIGHT_COST = 24
+_BLOCK = 64
 _FEWEST_CHANNELS = 16
-# The transformed tiles of as many images as fit in this many floats are multiplied at once.
-_CHUNK = 1 << 20
 
 
-def applies(w: Array, dy: Array, window: Window, groups: int) -> bool:
+def applies(w: Array, dy: Array, cut_up: Array, window: Window, groups: int) -> bool:
+    """`cut_up` is the array that the tiles would cover: dx, or dy for the weights' gradient."""
     channels, filters = w.shape[1], len(w) // groups
-    is_plain = min(channels, filters) >= _FEWEST_CHANNELS and max(window.pad, default=0) < min(
-        window.kernel, default=0
+    return (
+        min(channels, filters) >= _FEWEST_CHANNELS
+        and pays(channels, filters, window, cut_up.shape, dy.shape)
+        and max(window.pad) < window.kernel[0]
     )
-    return is_plain and pays(channels, filters, window, dy.shape, _WEIGHT_COST)
 
 
 def input_grad(dy: Array, w: Array, dx: Array, window: Window, groups: int) -> None:
     """Convolves dy with w, whose taps are reversed and whose filters and channels trade roles."""
-    size = window.kernel[0]
     turned = w.reshape(groups, len(w) // groups, w.shape[1], -1).swapaxes(1, 2)
-    by_tap = packed.pack_groups(turned, lambda count: scratch("panels by tap", count))
-    panels = scratch("panels by point", by_tap.size // size**2 * POINTS)
-    panels = forward.to_points(by_tap, _reversed_transform(size), panels)
-    reverse = window._replace(pad=tuple(size - 1 - pad for pad in window.pad))
+    panels = packed.pack_groups(turned, lambda count: scratch("weights", count))
+    reverse = window._replace(pad=tuple(window.kernel[0] - 1 - pad for pad in window.pad))
     with channels_last_output("output", dx) as dx:
-        forward.convolve(dy, panels, dx, reverse, finish_with(dx.shape[1]))
-
-
-@cache
-def _reversed_transform(size: int) -> Array:
-    return np.ascontiguousarray(transforms.kernel_transform(size)[:, ::-1])
+        forward.convolve(dy, panels, dx, reverse, finish_with(dx.shape[1]), is_reversed=True)
 
 
 def weight_grad(x: Array, dy: Array, dw: Array, window: Window, groups: int) -> None:
     """At each point, sums the products of the tiles of x and of dy. Then goes back to the taps."""
     outputs, counts = outputs_across(window), tile_counts(window, dy.shape[2:])
-    channels, filters, taps = dw.shape[1], len(dw) // groups, prod(window.kernel)
-    sums = scratch("panels by point", POINTS * groups * channels * filters)
-    images = max(1, max(_CHUNK, 4 * sums.size) // (POINTS * prod(counts) * (x.shape[1] + len(dw))))
-    images = -(-len(x) // -(-len(x) // images))
-    for first in range(0, len(x), images):
-        these = slice(first, first + images)
-        inputs = tiled(x[these], SIDE, outputs, window.pad, counts)
-        a, *a_layout = _spread("input points", inputs, x.shape[1], 0)
-        b, *b_layout = _spread(
-            "output points", tiled(dy[these], outputs, outputs, (0, 0), counts), len(dw), outputs
-        )
-        sizes = len(inputs.corners), groups, channels, filters
-        _sums_plan(*sizes, *a_layout, *b_layout).run(a, b, sums, add=first > 0)
-    by_tap = scratch("product", dw.size)
-    _taps_plan(taps, dw.size // taps).run(
-        transforms.kernel_transform(window.kernel[0]), sums, by_tap
-    )
-    by_tap = by_tap.reshape(taps, groups, channels, filters).transpose(1, 3, 2, 0)
-    copy(by_tap, dw.reshape(by_tap.shape), add=True)
-
-
-def _spread(role: str, tiles: Tiles, channels: int, outputs: int) -> tuple[Array, int, int]:
-    """The tiles' points, and the steps there from point to point and from tile to tile."""
-    row = whole_vectors(channels)
-    row = plane_size(row) if row > 64 else row
-    plane = plane_size(len(tiles.corners) * row)
-    points, parts = scratch(role, POINTS * plane), parts_for(POINTS * plane)
-    stages = scratch("sums", parts * STAGE_SIZE).reshape(parts, -1)
-    _spread_tiles(parts, tuple(tiles), channels, outputs, (points, plane, row), stages)
-    return points, plane, row
+    inputs = tiled(x, SIDE, outputs, window.pad, counts)
+    grads = tiled(dy, outputs, outputs, (0, 0), counts, role="output")
+    by_group = dw.reshape(groups, len(dw) // groups, dw.shape[1], -1)
+    _, columns, _, channels, pitch = shape = packed.panel_shape(by_group)
+    tiles = len(inputs.corners)
+    parts = parts_for(tiles * prod(shape), packed.LEAST_MULTIPLY_ADDS)
+    by_columns = tiles < parts * _BLOCK and columns >= parts
+    sums = scratch("weights", (1 if by_columns else parts) * prod(shape))
+    row = plane_size(whole_vectors(channels))
+    planes = plane_size(_BLOCK * row), plane_size(_BLOCK * pitch), plane_size(channels * pitch)
+    size = STAGE_SIZE + POINTS * (planes[0] + planes[1]) + SIDE * planes[2]
+    room = scratch("product", parts * size).reshape(parts, -1)
+    tables = offsets([(channels, 1)]), offsets([(_BLOCK, row)]), offsets([(channels, pitch)])
+    result = sums.reshape(-1, groups, columns, prod(shape[2:])), len(dw) // groups, by_columns
+    factors = weights.tap_factors(window.kernel[0])
+    _weight_grad(parts, tuple(inputs), tuple(grads), result, factors, room, planes, tables)
+    for panels in sums.reshape(-1, *shape):
+        packed.add_unpacked(panels, by_group)
 
 
 @parallel
-def _spread_tiles(
-    part: Part, tiles: Any, channels: int, outputs: int, target: Any, stages: Array
+def _weight_grad(
+    part: Part,
+    inputs: Any,
+    grads: Any,
+    result: Any,
+    factors: Array,
+    room: Array,
+    planes: tuple[int, int, int],
+    tables: Any,
 ) -> None:
-    """Of inputs if `outputs` is 0, and else of the gradient of so many outputs across."""
-    (memory, corners, steps), (points, plane, row), stage = tiles, target, stages[part[0]]
-    for tile in range(*share(len(corners), part)):
-        corner, own = memory[corners[tile] :], points[tile * row :]
-        if outputs:
-            transforms.spread_outputs(corner, steps, channels, own, plane, stage, outputs)
-        else:
-            transforms.spread_inputs(corner, steps, channels, own, plane, stage)
-
-
-@planned
-def _sums_plan(
-    tiles: int,
-    groups: int,
-    channels: int,
-    filters: int,
-    a_plane: int,
-    a_row: int,
-    b_plane: int,
-    b_row: int,
-) -> Contraction:
-    """sums[point, group, channel, filter] = Σ a[point, tile, channel] · b[point, tile, filter]"""
-    return Contraction(
-        Scattered([(POINTS, a_plane), (groups, channels)], [(channels, 1)], [(tiles, a_row)]),
-        Scattered([(POINTS, b_plane), (groups, filters)], [(tiles, b_row)], [(filters, 1)]),
-        Scattered([(POINTS * groups, channels * filters)], [(channels, filters)], [(filters, 1)]),
-        split="stack",
-    )
-
-
-@planned
-def _taps_plan(taps: int, size: int) -> Contraction:
-    return Contraction(
-        Scattered([], [(taps, 1)], [(POINTS, taps)]),
-        Scattered([], [(POINTS, size)], [(size, 1)]),
-        Scattered([], [(taps, size)], [(size, 1)]),
-    )
+    (x, x_corners, x_steps), (dy, dy_corners, dy_steps) = inputs, grads
+    (x_plane, dy_plane, sum_plane), (x_rows, x_depth, sum_rows) = planes, tables
+    sums, filters, by_columns = result
+    own, stage = sums[0 if by_columns else part[0]], room[part[0]]
+    x_points = stage[STAGE_SIZE:]
+    dy_points = x_points[POINTS * x_plane :]
+    products, nothing = dy_points[POINTS * dy_plane :], stage[:0]
+    channels, pitch, outputs = len(x_rows), sum_rows[1], SIDE + 1 - factors.shape[1]
+    first, end = share(len(x_corners), (0, 1) if by_columns else part)
+    blocks = max(1, -(-(end - first) // _BLOCK))
+    for block in range(blocks):
+        start, stop = share(end - first, (block, blocks))
+        for group in range(len(own)):
+            for i in range(stop - start):
+                corner = x[x_corners[first + start + i] + group * channels :]
+                transforms.spread_inputs(
+                    corner, x_steps, channels, x_points[x_depth[i] :], x_plane, stage
+                )
+            for column in range(*share(own.shape[1], part if by_columns else (0, 1))):
+                taps, width = own[group, column], min(pitch, filters - column * pitch)
+                if block == 0:
+                    clear(taps, 0, len(taps))
+                for i in range(stop - start):
+                    corner = dy[dy_corners[first + start + i] + group * filters + column * pitch :]
+                    points = dy_points[i * pitch :]
+                    transforms.spread_outputs(
+                        corner, dy_steps, width, points, dy_plane, stage, outputs
+                    )
+                for point in range(POINTS):
+                    left = x_points[point * x_plane :], x_rows, x_depth[: stop - start]
+                    into = products[point % SIDE * sum_plane :], sum_rows, 0, whole_vectors(width)
+                    target = (*into, nothing, False, (nothing, nothing))
+                    multiply_panel(left, dy_points[point * dy_plane :], pitch, target)
+                    if point % SIDE == SIDE - 1:
+                        weights.add_to_taps(products, sum_plane, factors[point // SIDE], taps)

@@ -3,18 +3,15 @@
 from math import prod
 from typing import Any
 
-import numpy as np
-
-from pycaffe_lite.backends.arrays import Array, aligned_zeros
+from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu import packed
-from pycaffe_lite.backends.cpu.contraction import Contraction, Scattered, planned
 from pycaffe_lite.backends.cpu.finishing import Finish, store_finished
 from pycaffe_lite.backends.cpu.jit import helper
 from pycaffe_lite.backends.cpu.loops import offsets, pitch_of
 from pycaffe_lite.backends.cpu.simd import LANES
 from pycaffe_lite.backends.cpu.team import Part, parallel, parts_for, share
 from pycaffe_lite.backends.cpu.tiles import TILE_ROWS, multiply_panel
-from pycaffe_lite.backends.cpu.winograd import transforms
+from pycaffe_lite.backends.cpu.winograd import transforms, weights
 from pycaffe_lite.backends.cpu.winograd.tiling import (
     outputs_across,
     plane_size,
@@ -27,85 +24,78 @@ from pycaffe_lite.backends.cpu.workspace import scratch, spanned
 from pycaffe_lite.backends.window import Window
 
 _BLOCK = 4 * TILE_ROWS
+_WEIGHTS_KEPT = 1 << 18
 
 
-def pack(w: Array, groups: int) -> Array:
-    """Panels as in `packed`, with the 36 points in place of the taps."""
-    by_tap = packed.pack(w, groups)
-    points = aligned_zeros(by_tap.size // by_tap.shape[2] * POINTS, np.float32)
-    return to_points(by_tap, transforms.kernel_transform(w.shape[2]), points)
-
-
-def to_points(by_tap: Array, transform: Array, points: Array) -> Array:
-    groups, tiles, taps, channels, pitch = by_tap.shape
-    _points_plan(groups * tiles, taps, channels * pitch).run(transform, by_tap, points)
-    return points.reshape(groups, tiles, POINTS, channels, pitch)
-
-
-@planned
-def _points_plan(tiles: int, taps: int, size: int) -> Contraction:
-    return Contraction(
-        Scattered([(tiles, 0)], [(POINTS, taps)], [(taps, 1)]),
-        Scattered([(tiles, taps * size)], [(taps, size)], [(size, 1)]),
-        Scattered([(tiles, POINTS * size)], [(POINTS, size)], [(size, 1)]),
-        split="stack",
-    )
-
-
-def convolve(x: Array, panels: Array, y: Array, window: Window, finish: Finish) -> None:
-    """y is channels-last."""
+def convolve(
+    x: Array, panels: Array, y: Array, window: Window, finish: Finish, is_reversed: bool = False
+) -> None:
+    """As `packed.convolve`. If `is_reversed`, the taps count back from the last."""
     groups, columns, _, channels, pitch = panels.shape
     outputs, counts = outputs_across(window), tile_counts(window, y.shape[2:])
     source = tiled(x, SIDE, outputs, window.pad, counts)
     tiles = len(y) * prod(counts)
     parts = parts_for(tiles * panels.size, packed.LEAST_MULTIPLY_ADDS)
-    by_columns = tiles < parts * _BLOCK and columns >= parts
-    row = whole_vectors(channels)
-    planes = plane_size(_BLOCK * row), plane_size(_BLOCK * pitch)
-    room = scratch("product", parts * (POINTS * sum(planes) + STAGE_SIZE)).reshape(parts, -1)
-    tables = offsets([(_BLOCK, row)]), offsets([(channels, 1)]), offsets([(_BLOCK, pitch)])
+    # Small weights are transformed once. Others are so for each block, which is then larger.
+    rows_kept = groups * columns * SIDE
+    if tiles <= parts * _BLOCK or rows_kept * SIDE * channels * pitch > _WEIGHTS_KEPT:
+        rows_kept = 1
+    block, row = _BLOCK * (2 if rows_kept == 1 else 1), whole_vectors(channels)
+    by_columns = tiles < parts * block and columns >= parts
+    planes = plane_size(block * row), plane_size(block * pitch), plane_size(channels * pitch)
+    size = STAGE_SIZE + POINTS * (planes[0] + planes[1]) + rows_kept * SIDE * planes[2]
+    room = scratch("product", parts * size).reshape(parts, -1)
+    tables = offsets([(block, row)]), offsets([(channels, 1)]), offsets([(block, pitch)])
     result = spanned(y), (*y.shape[2:], pitch_of(y), y.shape[1] // groups, outputs), finish
-    panels = panels.reshape(groups, columns, POINTS, -1)
-    _convolve(parts, tuple(source), panels, result, by_columns, room, planes, tables)
+    factors = weights.tap_factors(window.kernel[0])
+    kernel = panels.reshape(groups, columns, -1), is_reversed, factors, rows_kept
+    _convolve(parts, tuple(source), kernel, result, by_columns, room, planes, tables)
 
 
 @parallel
 def _convolve(
     part: Part,
     source: Any,
-    panels: Array,
+    kernel: Any,
     result: Any,
     by_columns: bool,
     room: Array,
-    planes: tuple[int, int],
+    planes: tuple[int, int, int],
     tables: Any,
 ) -> None:
-    (x, corners, steps), (in_plane, out_plane), (in_rows, depth, out_rows) = source, planes, tables
-    stage, inputs = room[part[0]], room[part[0], STAGE_SIZE:]
-    products, nothing = inputs[POINTS * in_plane :], stage[:0]
-    channels, pitch, filters = len(depth), out_rows[1], result[1][3]
+    (x, corners, steps), (panels, is_reversed, factors, rows_kept) = source, kernel
+    (x_plane, y_plane, w_plane), (x_rows, depth, y_rows) = planes, tables
+    stage, x_points = room[part[0]], room[part[0], STAGE_SIZE:]
+    products, nothing = x_points[POINTS * x_plane :], stage[:0]
+    channels, pitch, filters, columns = len(depth), y_rows[1], result[1][3], panels.shape[1]
     first, end = share(-(-len(corners) // TILE_ROWS), (0, 1) if by_columns else part)
-    blocks = -(-(end - first) * TILE_ROWS // _BLOCK)
+    blocks = -(-(end - first) * TILE_ROWS // len(x_rows))
     for block in range(blocks):
         start, stop = share(end - first, (block, blocks))
         tile = (first + start) * TILE_ROWS
         count = min((stop - start) * TILE_ROWS, len(corners) - tile)
         for group in range(len(panels)):
             for i in range(count):
-                corner, points = x[corners[tile + i] + group * channels :], inputs[in_rows[i] :]
-                transforms.spread_inputs(corner, steps, channels, points, in_plane, stage)
-            for column in range(*share(panels.shape[1], part if by_columns else (0, 1))):
+                corner, points = x[corners[tile + i] + group * channels :], x_points[x_rows[i] :]
+                transforms.spread_inputs(corner, steps, channels, points, x_plane, stage)
+            for column in range(*share(columns, part if by_columns else (0, 1))):
                 width = min(pitch, filters - column * pitch)
-                padded = -(-width // LANES) * LANES
-                for point in range(POINTS):
-                    left = inputs[point * in_plane :], in_rows[:count], depth
-                    sums = products[point * out_plane :], out_rows[:count], 0, padded
-                    target = (*sums, nothing, False, (nothing, nothing))
-                    multiply_panel(left, panels[group, column, point], pitch, target)
+                for row in range(SIDE):
+                    slot = ((group * columns + column) * SIDE + row) % rows_kept
+                    w_points = products[POINTS * y_plane + slot * SIDE * w_plane :]
+                    if block == 0 or rows_kept == 1:
+                        taps = panels[group, column]
+                        weights.to_points(taps, is_reversed, factors[row], w_points, w_plane)
+                    for point in range(row * SIDE, (row + 1) * SIDE):
+                        left = x_points[point * x_plane :], x_rows[:count], depth
+                        into = products[point * y_plane :], y_rows[:count], 0, whole_vectors(width)
+                        target = (*into, nothing, False, (nothing, nothing))
+                        multiply_panel(left, w_points[point % SIDE * w_plane :], pitch, target)
                 channel = group * filters + column * pitch
                 for i in range(count):
-                    own = products[out_rows[i] :]
-                    _store_tile(own, out_plane, stage, result, tile + i, channel, width)
+                    _store_tile(
+                        products[y_rows[i] :], y_plane, stage, result, tile + i, channel, width
+                    )
 
 
 @helper

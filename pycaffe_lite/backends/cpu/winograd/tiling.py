@@ -5,15 +5,16 @@ from typing import NamedTuple
 
 from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.backends.cpu.copying import channels_last_input, padded_input
+from pycaffe_lite.backends.cpu.jit import plain_or_inlined
 from pycaffe_lite.backends.cpu.loops import layout, offsets, windows
 from pycaffe_lite.backends.cpu.simd import LANES
 from pycaffe_lite.backends.cpu.winograd.transforms import POINTS, SIDE
 from pycaffe_lite.backends.cpu.workspace import flat
 from pycaffe_lite.backends.window import Window
 
-# In multiply-adds: transforming one channel of a tile, and fetching one weight from memory.
-_TRANSFORM_COST, _WEIGHT_COST = 200, 8
-_WORTHWHILE = 0.8
+# In direct multiply-adds: transforming one channel of a tile; one multiply-add at a point; and
+# taking one weight to a point.
+_TRANSFORM_COST, _PRODUCT_COST, _WEIGHT_COST = 600, 1.25, 16
 
 
 def outputs_across(window: Window) -> int:
@@ -24,16 +25,14 @@ def tile_counts(window: Window, out_size: Shape) -> Shape:
     return tuple(-(-size // outputs_across(window)) for size in out_size)
 
 
-def pays(
-    channels: int, filters: int, window: Window, y: Shape, weight_cost: int = _WEIGHT_COST
-) -> bool:
-    """For one group's channels and filters, and a result of shape `y`."""
+def pays(channels: int, filters: int, window: Window, cut_up: Shape, y: Shape) -> bool:
+    """For one group, with tiles over the shape `cut_up`, against direct sums for a result `y`."""
     if window.kernel not in ((3, 3), (5, 5)) or {*window.stride, *window.dilation} != {1}:
         return False
-    tiles, pairs = y[0] * prod(tile_counts(window, y[2:])), channels * max(filters, LANES)
-    transforms = tiles * _TRANSFORM_COST * (max(channels, LANES) + max(filters, LANES))
-    direct = (y[0] * prod(y[2:]) + _WEIGHT_COST) * prod(window.kernel) * pairs
-    return (tiles + weight_cost) * POINTS * pairs + transforms < _WORTHWHILE * direct
+    tiles, pairs = y[0] * prod(tile_counts(window, cut_up[2:])), channels * whole_vectors(filters)
+    transforms = tiles * _TRANSFORM_COST * (whole_vectors(channels) + whole_vectors(filters))
+    products = (tiles * _PRODUCT_COST + _WEIGHT_COST) * POINTS * pairs
+    return products + transforms < y[0] * prod(y[2:]) * prod(window.kernel) * pairs
 
 
 class Tiles(NamedTuple):
@@ -44,14 +43,15 @@ class Tiles(NamedTuple):
     """Down and across."""
 
 
-def tiled(x: Array, side: int, step: int, pad: Shape, counts: Shape) -> Tiles:
+def tiled(x: Array, side: int, step: int, pad: Shape, counts: Shape, role: str = "input") -> Tiles:
     """x, channels-last and with room for all its tiles."""
     window = Window((side, side), (step, step), pad, (1, 1))
-    x = channels_last_input("input", padded_input(x, window, counts))
+    x = channels_last_input(role, padded_input(x, window, counts, role))
     walk = windows(layout(x), 1, window, ((*x.shape[:2], *counts), ()))
     return Tiles(flat(x), offsets(walk.positions), (x.strides[2] // 4, x.strides[3] // 4))
 
 
+@plain_or_inlined
 def whole_vectors(count: int) -> int:
     return -(-count // LANES) * LANES
 

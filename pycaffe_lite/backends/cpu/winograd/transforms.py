@@ -4,11 +4,7 @@ A tile gives 4 × 4 outputs of a 3 × 3 kernel, or 2 × 2 of a 5 × 5 one. Each 
 polynomial, and evaluated at six points: 0, ±a, ±b and ∞. There, convolution is a plain product.
 """
 
-from functools import cache
-from math import prod
 from typing import Any
-
-import numpy as np
 
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu.jit import helper, inlined
@@ -19,20 +15,11 @@ POINTS = SIDE * SIDE
 STAGE_SIZE = POINTS * LANES
 """The scratch memory that a transform takes, between its passes down and across."""
 # These round several times less than 1 and 2 do, and their powers are exact in float32.
-_A, _B = 0.625, 1.5
-
-
-@cache
-def kernel_transform(size: int) -> Array:
-    """(36, size²): takes a kernel's taps to the points."""
-    points = 0, _A, -_A, _B, -_B
-    rows = [p ** np.arange(size) / prod(p - q for q in points if q != p) for p in points]
-    one_axis = np.array([*rows, np.arange(size) == size - 1])
-    return np.kron(one_axis, one_axis).astype(np.float32)
+A, B = 0.625, 1.5
 
 
 @inlined
-def _six(array: Array, at: int, step: int, lanes: int) -> Any:
+def load_six(array: Array, at: int, step: int, lanes: int) -> Any:
     return (
         load(array, at, lanes),
         load(array, at + step, lanes),
@@ -44,7 +31,7 @@ def _six(array: Array, at: int, step: int, lanes: int) -> Any:
 
 
 @inlined
-def _store_six(array: Array, at: int, step: int, values: Any) -> None:
+def store_six(array: Array, at: int, step: int, values: Any) -> None:
     store(array, at, LANES, values[0])
     store(array, at + step, LANES, values[1])
     store(array, at + 2 * step, LANES, values[2])
@@ -55,15 +42,15 @@ def _store_six(array: Array, at: int, step: int, values: Any) -> None:
 
 @inlined
 def _inputs_to_points(d: Any) -> Any:
-    even_a, odd_a = multiply_add(d[2], -_B * _B, d[4]), multiply_add(d[1], -_B * _B, d[3])
-    even_b, odd_b = multiply_add(d[2], -_A * _A, d[4]), multiply_add(d[1], -_A * _A, d[3])
-    product, total = _A * _A * _B * _B, _A * _A + _B * _B
+    even_a, odd_a = multiply_add(d[2], -B * B, d[4]), multiply_add(d[1], -B * B, d[3])
+    even_b, odd_b = multiply_add(d[2], -A * A, d[4]), multiply_add(d[1], -A * A, d[3])
+    product, total = A * A * B * B, A * A + B * B
     return (
         multiply_add(d[0], product, multiply_add(d[2], -total, d[4])),
-        multiply_add(odd_a, _A, even_a),
-        multiply_add(odd_a, -_A, even_a),
-        multiply_add(odd_b, _B, even_b),
-        multiply_add(odd_b, -_B, even_b),
+        multiply_add(odd_a, A, even_a),
+        multiply_add(odd_a, -A, even_a),
+        multiply_add(odd_b, B, even_b),
+        multiply_add(odd_b, -B, even_b),
         multiply_add(d[1], product, multiply_add(d[3], -total, d[5])),
     )
 
@@ -72,12 +59,12 @@ def _inputs_to_points(d: Any) -> Any:
 def _points_to_outputs(m: Any, outputs: int) -> Any:
     """Four values, of which the first `outputs` count."""
     sum_a, gap_a, sum_b, gap_b = m[1] + m[2], m[1] - m[2], m[3] + m[4], m[3] - m[4]
-    second = multiply_add(gap_a, _A, gap_b * _B)
+    second = multiply_add(gap_a, A, gap_b * B)
     return (
         m[0] + sum_a + sum_b,
         second + m[5] if outputs == 2 else second,
-        multiply_add(sum_a, _A**2, sum_b * _B**2),
-        multiply_add(gap_a, _A**3, multiply_add(gap_b, _B**3, m[5])),
+        multiply_add(sum_a, A**2, sum_b * B**2),
+        multiply_add(gap_a, A**3, multiply_add(gap_b, B**3, m[5])),
     )
 
 
@@ -88,14 +75,14 @@ def _outputs_to_points(array: Array, at: int, step: int, lanes: int, outputs: in
     third, fourth = zeros(1), zeros(1)
     if outputs == 4:
         third, fourth = load(array, at + 2 * step, lanes), load(array, at + 3 * step, lanes)
-    even_a, odd_a = multiply_add(third, _A * _A, first), multiply_add(fourth, _A * _A, second)
-    even_b, odd_b = multiply_add(third, _B * _B, first), multiply_add(fourth, _B * _B, second)
+    even_a, odd_a = multiply_add(third, A * A, first), multiply_add(fourth, A * A, second)
+    even_b, odd_b = multiply_add(third, B * B, first), multiply_add(fourth, B * B, second)
     return (
         first,
-        multiply_add(odd_a, _A, even_a),
-        multiply_add(odd_a, -_A, even_a),
-        multiply_add(odd_b, _B, even_b),
-        multiply_add(odd_b, -_B, even_b),
+        multiply_add(odd_a, A, even_a),
+        multiply_add(odd_a, -A, even_a),
+        multiply_add(odd_b, B, even_b),
+        multiply_add(odd_b, -B, even_b),
         fourth if outputs == 4 else second,
     )
 
@@ -108,11 +95,11 @@ def spread_inputs(
     down, across = steps
     for c in range(0, channels, LANES):
         for j in range(SIDE):
-            column = _six(x, j * across + c, down, channels - c)
-            _store_six(stage, j * LANES, SIDE * LANES, _inputs_to_points(column))
+            column = load_six(x, j * across + c, down, channels - c)
+            store_six(stage, j * LANES, SIDE * LANES, _inputs_to_points(column))
         for i in range(SIDE):
-            row = _six(stage, i * SIDE * LANES, LANES, LANES)
-            _store_six(points, i * SIDE * plane + c, plane, _inputs_to_points(row))
+            row = load_six(stage, i * SIDE * LANES, LANES, LANES)
+            store_six(points, i * SIDE * plane + c, plane, _inputs_to_points(row))
 
 
 @helper
@@ -124,17 +111,17 @@ def spread_outputs(
     for c in range(0, channels, LANES):
         for j in range(outputs):
             column = _outputs_to_points(dy, j * across + c, down, channels - c, outputs)
-            _store_six(stage, j * LANES, SIDE * LANES, column)
+            store_six(stage, j * LANES, SIDE * LANES, column)
         for i in range(SIDE):
             row = _outputs_to_points(stage, i * SIDE * LANES, LANES, LANES, outputs)
-            _store_six(points, i * SIDE * plane + c, plane, row)
+            store_six(points, i * SIDE * plane + c, plane, row)
 
 
 @inlined
 def gather_down(points: Array, at: int, plane: int, stage: Array, outputs: int) -> None:
     """The first pass from one vector of a tile's products to its outputs."""
     for j in range(SIDE):
-        column = _points_to_outputs(_six(points, at + j * plane, SIDE * plane, LANES), outputs)
+        column = _points_to_outputs(load_six(points, at + j * plane, SIDE * plane, LANES), outputs)
         store(stage, j * LANES, LANES, column[0])
         store(stage, (SIDE + j) * LANES, LANES, column[1])
         store(stage, (2 * SIDE + j) * LANES, LANES, column[2])
@@ -144,4 +131,4 @@ def gather_down(points: Array, at: int, plane: int, stage: Array, outputs: int) 
 @inlined
 def gather_across(stage: Array, row: int, outputs: int) -> Any:
     """The second pass, for one row of outputs."""
-    return _points_to_outputs(_six(stage, row * SIDE * LANES, LANES, LANES), outputs)
+    return _points_to_outputs(load_six(stage, row * SIDE * LANES, LANES, LANES), outputs)

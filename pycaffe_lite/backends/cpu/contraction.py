@@ -75,7 +75,7 @@ class Contraction:
 
     def run(self, a: Array, b: Array, c: Array, *, add: bool = False, bias: Array = None) -> None:
         """`bias` has one row of starting values for each matrix in the stack."""
-        panels = scratch("panels", self.parts * tiles.PANEL_SIZE)
+        panels = scratch("panels", self.parts * tiles.PANELS_AT_ONCE * tiles.PANEL_SIZE)
         bias = ABSENT if bias is None else bias
         tiles.contract(self.parts, flat(a), flat(b), flat(c), bias, add, panels, self._plan)
 

@@ -27,7 +27,9 @@ _HAS_NARROW_TILES = REGISTERS < 32
 TILE_COLUMNS = (2 if _HAS_NARROW_TILES else 4) * LANES
 # A panel is the block of b that a column of tiles shares. It is copied so as to stay in cache.
 PANEL_DEPTH = 256
-PANEL_SIZE = PANEL_DEPTH * TILE_COLUMNS
+PANEL_SIZE = PANEL_DEPTH * TILE_COLUMNS + 16  # The excess spreads panels over the cache's sets.
+# Where b's rows are contiguous, several panels are copied at once, so that the reads are long.
+PANELS_AT_ONCE = 128 // TILE_COLUMNS
 # What is adjacent in b, and so can be copied a register at a time.
 ROWS, COLUMNS, ITEMS = range(3)
 
@@ -88,15 +90,26 @@ def multiply_panel(left: Any, panel: Array, pitch: int, result: Any) -> None:
 
 
 @helper
-def _pack(b: Array, rows: Array, columns: Array, packing: int, panel: Array, slots: Array) -> None:
-    """Copies row k of a block of b to `slots[k]` in the panel, and pads it with zeros."""
+def _pack_rows(b: Array, rows: Array, width: int, panels: Array, slots: Array) -> None:
+    """Copies row k of a block of b to `slots[k]` in each panel, and pads it with zeros."""
+    for k in range(len(rows)):
+        row, slot, coming = (
+            peek(rows, 0, k),
+            peek(slots, 0, k),
+            peek(rows, 0, min(k + 4, len(rows) - 1)),
+        )
+        for j in range(0, width, LANES):
+            prefetch(b, coming + j)
+            at = j // TILE_COLUMNS * PANEL_SIZE + slot + j % TILE_COLUMNS
+            store(panels, at, LANES, load(b, row + j, width - j))
+
+
+@helper
+def _gather(
+    b: Array, rows: Array, columns: Array, packing: int, panel: Array, slots: Array
+) -> None:
+    """`_pack_rows` for one panel, whose columns are not adjacent in b."""
     width = len(columns)
-    if packing == ROWS:
-        for k in range(len(rows)):
-            for j in range(0, width, LANES):
-                prefetch(b, rows[k] + columns[0] + j + 2 * TILE_COLUMNS)  # For a later panel.
-                store(panel, slots[k] + j, LANES, load(b, rows[k] + columns[0] + j, width - j))
-        return
     if width % LANES:
         for k in range(len(rows)):
             store(panel, slots[k] + width - width % LANES, LANES, zeros(1))
@@ -115,21 +128,31 @@ def contract(
 ) -> None:
     shares, tables, (slots, panel_depth, pitch, packing) = plan
     starts, a_rows, a_depth, b_depth, b_columns, c_rows = tables
-    own, panel = shares[part[0]], panels[part[0] * PANEL_SIZE :]
-    rows, first_column, end_column = slice(own[0], own[1]), own[2], own[3]
-    first_k, end_k, c_start = own[4], own[5], own[6]
+    own, room = shares[part[0]], panels[part[0] * PANELS_AT_ONCE * PANEL_SIZE :]
+    a_rows, c_rows = a_rows[own[0] : own[1]], c_rows[own[0] : own[1]]
+    first_column, end_column, first_k, end_k, c_start = own[2], own[3], own[4], own[5], own[6]
+    span, unfinished = (PANELS_AT_ONCE if packing == ROWS else 1) * TILE_COLUMNS, (a[:0], a[:0])
     for matrix in range(len(starts)):
         this_a, this_b = a[starts[matrix, 0] :], b[starts[matrix, 1] :]
+        this_c = c[c_start + starts[matrix, 2] :]
         for k in range(first_k, end_k, panel_depth):
-            depth = slice(k, min(k + panel_depth, end_k))
+            depth, adds = slice(k, min(k + panel_depth, end_k)), add or k > first_k
             these_slots = slots[depth] if len(slots) > panel_depth else slots
-            for column in range(first_column, end_column, TILE_COLUMNS):
-                width = min(TILE_COLUMNS, end_column - column)
-                columns = b_columns[column : column + width]
-                _pack(this_b, b_depth[depth], columns, packing, panel, these_slots)
-
-                this_c = c[c_start + starts[matrix, 2] :]
-                this_bias = bias[matrix * len(b_columns) :] if k == 0 else bias[:0]
-                adds, unfinished = add or k > first_k, (bias[:0], bias[:0])
-                result = (this_c, c_rows[rows], column, width, this_bias, adds, unfinished)
-                multiply_panel((this_a, a_rows[rows], a_depth[depth]), panel, pitch, result)
+            this_bias = bias[matrix * len(b_columns) :] if k == 0 else bias[:0]
+            for first in range(first_column, end_column, span):
+                end = min(first + span, end_column)
+                if packing == ROWS:
+                    _pack_rows(
+                        this_b[b_columns[first] :], b_depth[depth], end - first, room, these_slots
+                    )
+                else:
+                    _gather(
+                        this_b, b_depth[depth], b_columns[first:end], packing, room, these_slots
+                    )
+                for column in range(first, end, TILE_COLUMNS):
+                    panel, width = (
+                        room[(column - first) // TILE_COLUMNS * PANEL_SIZE :],
+                        min(TILE_COLUMNS, end - column),
+                    )
+                    result = this_c, c_rows, column, width, this_bias, adds, unfinished
+                    multiply_panel((this_a, a_rows, a_depth[depth]), panel, pitch, result)

@@ -56,6 +56,9 @@ class Layer:
     needs_host = False
     """True if a pass does more than launch the same kernels each time, so a GPU cannot replay it:
     it reads or writes host memory, draws from the random stream, or keeps state outside blobs."""
+    uses_only_ops = False
+    """True if its passes touch arrays only through `ops`, so the CPU can replay them. A subclass
+    has to say so again."""
     checks_bottoms = False
     """True if `check_values` reads a bottom, and so must wait for the layers before it."""
 
@@ -205,7 +208,7 @@ class Layer:
     def add_channel_sums(self, param: Blob | None, dy: Array, times: Array | None = None) -> None:
         """Adds Σ dy · times over each channel to a bias's or scale's gradient, if it needs one."""
         if param is not None and param.needs_grad:
-            param.grads.update(-1)[...] += self.ops.channel_sums(dy, times)
+            self.ops.copy(self.ops.channel_sums(dy, times), param.grads.update(-1), add=True)
 
     def fill_params(self) -> None:
         for blob, filler in self.unfilled:

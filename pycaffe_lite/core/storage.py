@@ -5,13 +5,35 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from copy import copy
 from math import prod
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from pycaffe_lite import backends
 from pycaffe_lite.backends.arrays import Array, Shape, aligned_zeros, channels_last_view
+
+OBSERVER: ContextVar[Callable[["Storage", bool, bool, bool], None] | None] = ContextVar(
+    "observer", default=None
+)
+"""Is told of each use of a storage: whether it is on the device, and its `keep` and `dirty`."""
+
+
+class Placement(NamedTuple):
+    """Where and how a storage's elements lie on the host."""
+
+    array: Array
+    spare: Array | None
+    channels_last: Shape | None
+    pinned: bool
+    copies: int
+
+    @property
+    def is_on_host_alone(self) -> bool:
+        return self.array is not None and self.copies == 1
+
+    def is_same(self, other: "Placement") -> bool:
+        return self.array is other.array and self.spare is other.spare and self[2:] == other[2:]
 
 
 class Storage:
@@ -135,8 +157,8 @@ class Storage:
             self._fresh.add(side)
         if dirty:
             self._fresh, self.edition = {side}, object()
-        if ops.on_device and (use := _watcher.get()):
-            use.note(self, side, keep, dirty)
+        if observe := OBSERVER.get():
+            observe(self, side, keep, dirty)
         return self._copies[side][:count]
 
     def restore_order(self) -> None:
@@ -152,61 +174,27 @@ class Storage:
         self._copies[False], self._spare = self._spare, self._copies[False]
         self.channels_last = None
 
+    def placement(self) -> Placement:
+        copies = self._copies
+        return Placement(
+            copies.get(False), self._spare, self.channels_last, self.pinned, len(copies)
+        )
+
+    def place(self, placement: Placement) -> None:
+        self._copies[False], self._spare, self.channels_last, *_ = placement
+        self._capacity = len(placement.array)
+
     def swap(self, other: "Storage") -> None:
         self.catch_up()
         other.catch_up()
+        if observe := OBSERVER.get():
+            observe(self, False, True, True)
+            observe(other, False, True, True)
         self.__dict__, other.__dict__ = other.__dict__, self.__dict__
 
 
 def _nothing() -> None:
     return None
-
-
-class DeviceUse:
-    """The device memory that the work inside `with` reads and writes.
-
-    A recording of that work bypasses `Storage.flat`, so this keeps the copies in step for it.
-    """
-
-    def __init__(self) -> None:
-        self.touched_host = False
-        self._arrays: dict[Storage, Array] = {}
-        self._inputs: list[Storage] = []
-        self._outputs: set[Storage] = set()
-
-    def __enter__(self) -> Self:
-        self._token = _watcher.set(self)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        _watcher.reset(self._token)
-
-    def note(self, storage: Storage, on_device: bool, keep: bool, dirty: bool) -> None:
-        if not on_device:
-            self.touched_host = True
-            return
-        if keep and storage not in self._arrays:
-            self._inputs.append(storage)
-        if dirty:
-            self._outputs.add(storage)
-        self._arrays[storage] = storage._copies[True]
-
-    def has_moved(self) -> bool:
-        return any(s._copies.get(True) is not array for s, array in self._arrays.items())
-
-    def send_inputs(self) -> None:
-        for storage in self._inputs:
-            if storage.owed_by or True not in storage._fresh:
-                storage.restore_order()
-                storage.flat(0, keep=True, dirty=False)
-
-    def mark_outputs(self) -> None:
-        for storage in self._outputs:
-            storage._fresh, storage.channels_last = {True}, None
-            storage.edition, storage.owed_by = object(), None
-
-
-_watcher: ContextVar[DeviceUse | None] = ContextVar("watcher", default=None)
 
 
 class Buffer:

@@ -35,7 +35,7 @@ class Elementwise(Layer):
 class ReLU(Elementwise):
     """y = x where x > 0, else negative_slope · x."""
 
-    backward_reads_top = True
+    backward_reads_top = uses_only_ops = True
     fuses_as = "rectify"
 
     @property
@@ -60,6 +60,8 @@ class ReLU(Elementwise):
 class PReLU(Elementwise):
     """ReLU with a learned negative slope for each channel, or one for all. It starts at 0.25."""
 
+    uses_only_ops = True
+
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.prelu_param
         filler = p.filler if p.HasField("filler") else pb.FillerParameter(value=0.25)
@@ -82,7 +84,11 @@ class PReLU(Elementwise):
         dx = bottom[0].grads.write_any(like=dy) if propagate_down[0] else None
         sums = self.ops.prelu_grad(x, dy, dx, self.slopes.values.read(-1))
         if self.slopes.needs_grad:
-            self.slopes.grads.update()[...] += sums if self.slopes.shape else sums.sum()
+            self.ops.plain(_add_sums, sums, self.slopes.grads.update(-1))
+
+
+def _add_sums(by_channel: Array, grad: Array) -> None:
+    grad += by_channel.reshape(len(grad), -1).sum(axis=1)
 
 
 @register("ELU")
@@ -194,13 +200,16 @@ class Dropout(Elementwise):
 
     def apply(self, x: Array, y: Array) -> None:
         if self.drops:
-            factors = self.factors.values.write()
-            self.ops.draw_dropout(STREAM, 1 - self.ratio, self.train_scale, factors)
+            drawn = self.factors.values.write()
+            self.ops.draw_dropout(STREAM, 1 - self.ratio, self.train_scale, drawn)
+            if not x.flags.c_contiguous:  # Multiplying arrays of different orders is slow.
+                drawn = drawn.copy()
+                self.ops.copy(drawn, self.factors.values.write_any(like=x))
         self._mask(x, y)
 
     def apply_grad(self, x: Array, y: Array, dy: Array, dx: Array) -> None:
         self._mask(dy, dx)
 
     def _mask(self, source: Array, target: Array) -> None:
-        factors = self.factors.values.read() if self.drops else self.test_scale
+        factors = self.factors.values.read_any() if self.drops else self.test_scale
         self.xp.multiply(source, factors, out=target)

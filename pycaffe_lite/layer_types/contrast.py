@@ -17,6 +17,8 @@ class LRN(Layer):
     Within a channel, Caffe takes k to be 1, whatever the setting.
     """
 
+    uses_only_ops = True
+
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.lrn_param
         if p.local_size % 2 == 0:

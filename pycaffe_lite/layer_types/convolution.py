@@ -132,6 +132,7 @@ class Convolution(ConvolutionBase):
     """Slides W (num_output, channels / group, kernel...) over x, and adds b."""
 
     roles = Role.LINEAR | Role.MIXES_CHANNELS
+    uses_only_ops = True
 
     def weight_shape(self) -> Shape:
         return self.filters, self.channels // self.groups, *self.window.kernel
@@ -155,6 +156,8 @@ class Convolution(ConvolutionBase):
 @register("Deconvolution")
 class Deconvolution(ConvolutionBase):
     """The transpose of convolving y with W (channels, num_output / group, kernel...), plus b."""
+
+    uses_only_ops = True
 
     def weight_shape(self) -> Shape:
         return self.channels, self.filters // self.groups, *self.window.kernel

@@ -17,6 +17,7 @@ class InnerProduct(Layer):
     """
 
     roles, settings_field = Role.LINEAR | Role.MIXES_CHANNELS, "inner_product_param"
+    uses_only_ops = True
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.inner_product_param
@@ -46,7 +47,7 @@ class InnerProduct(Layer):
         x, y = bottom[0].values.read(-1, self.fan_in), top[0].values.write(-1, self.fan_out)
         self.ops.gemm(x, self.matrix().T, out=y)
         if self.bias is not None:
-            y += self.bias.values.read()
+            self.ops.channel_affine(y, y, shift=self.bias.values.read())
 
     def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         x, dy = bottom[0].values.read(-1, self.fan_in), top[0].grads.read(-1, self.fan_out)

@@ -37,6 +37,10 @@ class Eltwise(Layer):
                 raise NetError(f"its bottoms differ in shape: {shape} and {other.shape}")
         top[0].reshape(*shape)
 
+    @property
+    def uses_only_ops(self) -> bool:  # type: ignore[override]
+        return self.operation == "SUM"
+
     def operations(self) -> Sequence[Operation]:
         return [Add()] if self.operation == "SUM" and self.coeffs == [1, 1] else ()
 

@@ -9,6 +9,7 @@ class LSTM(Recurrent):
     """An LSTMUnit at every step. Its state is h and c, and its blobs are Wx, b, [Ws] and Wh."""
 
     num_gates, num_states = 4, 2
+    uses_only_ops = True
 
     def step(self, z: Array, cont: Array, before: Array, after: Array) -> None:
         self.ops.lstm_cell(z, cont, before[1], after[1], after[0])

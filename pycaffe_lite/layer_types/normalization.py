@@ -24,7 +24,7 @@ class BatchNorm(Layer):
     """
 
     learns = False
-    works_in_place = backward_reads_top = True
+    works_in_place = backward_reads_top = uses_only_ops = True
     fuses_as = "normalize"
 
     def __init__(self, spec: pb.LayerParameter, defined_in: Path | None = None) -> None:
@@ -80,15 +80,14 @@ class BatchNorm(Layer):
     def operations(self) -> Sequence[Operation]:
         if not self.frozen:
             return ()
-        mean, variance = self._stored_statistics()
+        mean, variance = self._averages(*(blob.values.read() for blob in self.slots))
         scale = 1 / np.sqrt(variance.astype(np.float64) + self.eps)
         return [Affine(scale, -mean * scale)]
 
-    def _stored_statistics(self) -> tuple[Array, Array]:
+    def _averages(self, mean_sum: Array, variance_sum: Array, weight: Array) -> tuple[Array, Array]:
         """The stored mean and variance: zeros until the layer has seen data."""
-        weight = self.total_weight.values.read()
         factor = (weight != 0) / self.xp.where(weight == 0, 1, weight)
-        return self.mean_sum.values.read() * factor, self.variance_sum.values.read() * factor
+        return mean_sum * factor, variance_sum * factor
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         x = bottom[0].values.read_any()
@@ -103,9 +102,15 @@ class BatchNorm(Layer):
             self.normalize_grad(dy, dx, top[0].values.read_any())
 
     def normalize(self, x: Array, y: Array, scaled: ScaledOutput | None = None) -> None:
-        mean, variance = self._stored_statistics() if self.frozen else self._learn_statistics(x)
+        if self.frozen:
+            stored = [blob.values.read() for blob in self.slots]
+            mean, variance = self.ops.plain(self._averages, *stored)
+        else:
+            mean, variance = self.ops.channel_moments(x)
+            sums = [blob.values.update() for blob in self.slots]
+            self.ops.plain(self._learn, mean, variance, x.size // self.channels, sums)
         inverse_std = self.inverse_std.values.write()
-        inverse_std[...] = 1 / self.xp.sqrt(variance + self.eps)
+        self.ops.plain(self._invert, variance, inverse_std)
         self.ops.normalize(x, y, mean, inverse_std, scaled)
 
     def normalize_grad(
@@ -114,16 +119,13 @@ class BatchNorm(Layer):
         inverse_std = self.inverse_std.values.read()
         return self.ops.normalize_grad(dy, dx, y, inverse_std, self.frozen, scaled)
 
-    def _learn_statistics(self, x: Array) -> tuple[Array, Array]:
-        """The batch's mean and variance."""
-        mean, variance = self.ops.channel_moments(x)
-        samples = x.size // self.channels
+    def _learn(self, mean: Array, variance: Array, samples: int, sums: Sequence[Array]) -> None:
         unbiased = variance * (samples / max(1, samples - 1))
-        news = ((self.mean_sum, mean), (self.variance_sum, unbiased), (self.total_weight, 1))
-        for blob, new in news:
-            total = blob.values.update()
+        for total, new in zip(sums, (mean, unbiased, 1), strict=True):
             total[...] = self.fraction * total + new
-        return mean, variance
+
+    def _invert(self, variance: Array, inverse_std: Array) -> None:
+        inverse_std[...] = 1 / self.xp.sqrt(variance + self.eps)
 
 
 class Broadcast(Layer):
@@ -169,7 +171,7 @@ class Broadcast(Layer):
     ) -> None:
         self.add_channel_sums(self.weight, dy, times)
         if self.weight is None and propagate_down[1]:
-            bottom[1].grads.write(-1)[...] = self.ops.channel_sums(dy, times)
+            self.ops.copy(self.ops.channel_sums(dy, times), bottom[1].grads.write(-1))
 
     def _read(self, buffer: Buffer) -> Array:
         return buffer.read_any() if self.per_channel else buffer.read(*self._folded)
@@ -181,6 +183,8 @@ class Broadcast(Layer):
 @register("Scale")
 class Scale(Broadcast):
     """y = x · s + b. s is the operand, and starts at 1; b is optional, and shaped like s."""
+
+    uses_only_ops = True
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.scale_param

@@ -95,8 +95,12 @@ class Pooling(PoolingBase):
         for blob in (*top, self.argmax):
             blob.reshape(*shape[:2], *out_size)
 
+    @property
+    def uses_only_ops(self) -> bool:  # type: ignore[override]
+        return self.method != "STOCHASTIC" and len(self.spec.top) == 1
+
     def operations(self) -> Sequence[Operation]:
-        if self.method == "STOCHASTIC" or len(self.spec.top) > 1:
+        if not self.uses_only_ops:
             return ()
         return [Pool(self.window, takes_maximum=self.method == "MAX")]
 

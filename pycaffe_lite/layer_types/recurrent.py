@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 from math import prod
+from operator import iadd
 
 from pycaffe_lite.core import Array, Blob, Blobs, Layer, Role, Shape, register
 from pycaffe_lite.errors import FileError, NetError
@@ -39,7 +40,7 @@ class Recurrent(Layer):
 
     def emit(self, h: Array, top: Blob) -> None:
         """Makes the output from every step's h."""
-        top.values.write(*h.shape)[...] = h
+        self.ops.copy(h, top.values.write(*h.shape))
 
     def emit_grad(self, h: Array, top: Blob) -> Array:
         """The gradient that reaches h through the output."""
@@ -69,7 +70,6 @@ class Recurrent(Layer):
 
     def add_buffers(self) -> None:
         self.z, self.fed_back, self.states = Blob(), Blob(), Blob()
-        self.wh_transposed = Blob(self.wh.shape[::-1])
         # Streams come first, so that those which remain in a smaller batch keep their state.
         self.state = Blob()
 
@@ -122,47 +122,48 @@ class Recurrent(Layer):
         if self.ws is not None:
             shared = self.xp.empty_like(z[0])
             self.project(bottom[2].values.read(), self.ws, shared)
-            z += shared
+            self.ops.plain(iadd, z, shared)
 
         states, carried = self.states.values.write(), self.state.values.update().swapaxes(0, 1)
         for i, start in enumerate(self._starts(bottom)):
-            carried[i] = start.values.read()[0]
-        states[:, 0] = carried
-        fed_back, wh = self.fed_back.values.write(), self.wh.values.read().T
+            self.ops.copy(start.values.read()[0], carried[i])
+        self.ops.copy(carried, states[:, 0])
+        fed_back, times_wh = (
+            self.fed_back.values.write(),
+            self.ops.multiplier(self.wh.values.read().T),
+        )
         for t in range(len(z)):
-            self.xp.multiply(cont[t], states[0, t], out=fed_back[t])
-            self.ops.gemm(fed_back[t], wh, out=z[t], add=True)
+            self.ops.scale_rows(states[0, t], cont[t], fed_back[t])
+            times_wh(fed_back[t], z[t], True)
             self.step(z[t], cont[t], states[:, t], states[:, t + 1])
-        carried[...] = states[:, -1]
+        self.ops.copy(states[:, -1], carried)
 
         self.emit(states[0, 1:], top[0])
         for i, end in enumerate(top[1:]):
-            end.values.write()[0] = carried[i]
+            self.ops.copy(carried[i], end.values.write()[0])
 
     def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
         z, dz, cont = self.z.values.read(), self.z.grads.write(), self.continuations(bottom)
-        # Each step's small product is faster on a transposed copy of Wh.
-        states, wh = self.states.values.read(), self.wh_transposed.values.write().T
-        self.ops.copy(self.wh.values.read(), wh)
+        states, times_wh = self.states.values.read(), self.ops.multiplier(self.wh.values.read())
         dh = self.emit_grad(states[0, 1:], top[0])
-        dstate = self.xp.zeros((self.num_states, *dh.shape[1:]), dh.dtype)
+        self.ops.clear(dstate := self.xp.empty((self.num_states, *dh.shape[1:]), dh.dtype))
+        self.ops.copy(dh[-1], dstate[0])
         for t in reversed(range(len(z))):
-            dstate[0] += dh[t]
             self.step_grad(z[t], cont[t], states[:, t], states[:, t + 1], dstate, dz[t])
             if t:
-                self.ops.gemm(dz[t], wh, out=dstate[0])
-                dstate[0] *= cont[t]
+                times_wh(dz[t], dstate[0], False)
+                self.ops.scale_rows(dstate[0], cont[t], dstate[0], plus=dh[t - 1])
 
         self.project_grad(self.fed_back.values.read(), self.wh, dz, None)
         self.add_channel_sums(self.bias, dz.reshape(-1, self.bias.count))
         inputs = [(0, self.wx, dz)]
         if self.ws is not None:
-            inputs.append((2, self.ws, dz.sum(axis=0)))
+            inputs.append((2, self.ws, self.ops.plain(dz.sum, 0)))
         for i, weight, dy in inputs:
             dx = bottom[i].grads.write() if propagate_down[i] else None
             self.project_grad(bottom[i].values.read(), weight, dy, dx)
         for start in self._starts(bottom):
-            start.grads.write().fill(0)
+            self.ops.clear(start.grads.write())
 
     def project(self, x: Array, weight: Blob, y: Array) -> None:
         """y = x Wᵀ, for all steps and streams in one product."""

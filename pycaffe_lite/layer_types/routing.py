@@ -16,6 +16,7 @@ class Split(Layer):
 
     num_tops = ONE_OR_MORE
     roles = Role.VIEW | Role.ROUTING | Role.PER_CHANNEL
+    uses_only_ops = True
 
     def operations(self) -> Sequence[Operation]:
         return [Reshape()]
@@ -103,6 +104,7 @@ class Concat(Partition):
     """Joins the bottoms along `axis`."""
 
     num_bottoms = ONE_OR_MORE
+    uses_only_ops = True
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         self.choose_axis(bottom[0], self.spec.concat_param, "concat_dim")
@@ -131,6 +133,7 @@ class Slice(Partition):
     """Cuts the bottom along `axis`: at each `slice_point` or, without any, into equal parts."""
 
     num_tops = ONE_OR_MORE
+    uses_only_ops = True
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         p, shape = self.spec.slice_param, bottom[0].shape

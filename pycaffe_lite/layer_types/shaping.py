@@ -21,12 +21,12 @@ class View(Layer):
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         x, y = bottom[0].values, top[0].values
         if self.overwritten_tops:
-            y.write(-1)[...] = x.read(-1)
+            self.ops.copy(x.read(-1), y.write(-1))
         else:
             y.share(x)
 
     def backward(self, top: Blobs, propagate_down: list[bool], bottom: Blobs) -> None:
-        bottom[0].grads.write(-1)[...] = top[0].grads.read(-1)
+        self.ops.copy(top[0].grads.read(-1), bottom[0].grads.write(-1))
 
 
 @register("Flatten")
@@ -34,6 +34,7 @@ class Flatten(View):
     """Merges the axes from `axis` to `end_axis`, both included."""
 
     operations = View.operations
+    uses_only_ops = True
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         p, shape = self.spec.flatten_param, bottom[0].shape
@@ -55,6 +56,7 @@ class Reshape(View):
     """Replaces `num_axes` axes, from `axis` on, by `shape`. There, 0 copies and −1 infers."""
 
     operations = View.operations
+    uses_only_ops = True
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         p, old = self.spec.reshape_param, bottom[0].shape

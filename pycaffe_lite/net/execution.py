@@ -13,7 +13,7 @@ from pycaffe_lite.net.fusion import Step, steps_of
 from pycaffe_lite.net.node import Node
 from pycaffe_lite.net.parameters import Parameter
 from pycaffe_lite.net.planning import Plans
-from pycaffe_lite.net.replay import Replay, Stretch, in_stretches, layout, total
+from pycaffe_lite.net.replay import Replay, Stretch, for_device, for_host, layout, total
 
 Callback = Callable[[int], object]
 """Is given a layer's position."""
@@ -65,12 +65,18 @@ class Execution:
 
     @cached_property
     def _whole_on_device(self) -> Sequence[Step | Stretch]:
-        return in_stretches(self._whole)
+        return for_device(self._whole)
+
+    @cached_property
+    def _whole_on_host(self) -> Sequence[Step | Stretch]:
+        return for_host(self._whole)
 
     def _steps(self, span: list[Node]) -> Sequence[Step | Stretch]:
         if len(span) < len(self._nodes):
             return steps_of(self._graph, span)
-        return self._whole_on_device if backends.current().on_device else self._whole
+        if backends.current().on_device:
+            return self._whole_on_device
+        return self._whole_on_host if backends.current().compiles_plans else self._whole
 
     def _watched_forward(self, node: Node, debug_info: bool) -> float:
         self._call("before_forward", node)

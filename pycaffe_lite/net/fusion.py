@@ -50,7 +50,7 @@ class ScaledNormalization:
         grads = self._norm.normalize_grad(dy, dx, normalized, self._scaled_output(y))
         for blob, grad in zip(self._scale.slots, grads, strict=False):
             if blob.needs_grad:
-                blob.grads.update()[...] += grad
+                self._scale.ops.copy(grad, blob.grads.update(), add=True)
 
     def _scaled_output(self, y: Array) -> ScaledOutput:
         scale, *shift = (blob.values.read() for blob in self._scale.slots)

@@ -95,7 +95,7 @@ class Node:
                 if self.op.propagate_down[i]:
                     self.top[i].grads.take(self.bottom[i].grads)
         for i in self.op.blocked:
-            self.top[i].grads.write().fill(0)
+            self.layer.ops.clear(self.top[i].grads.write())
 
     def check_shapes(self) -> None:
         if self.layer.has_fixed_shapes and not self._is_settled():

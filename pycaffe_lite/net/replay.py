@@ -1,7 +1,7 @@
-"""Running a net on a GPU without going through Python for each kernel.
+"""Running a net without going through Python for each kernel.
 
-Layers that need nothing from the host form stretches. Once a stretch has run on the same memory a
-few times, the backend records its kernels, and later passes launch that recording.
+Layers that launch the same kernels each time form stretches. Once a stretch has run on the same
+memory a few times, the backend records its kernels, and later passes launch that recording.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -11,8 +11,9 @@ from typing import Any
 
 from pycaffe_lite import backends
 from pycaffe_lite.core import Array, Blob, Layer
-from pycaffe_lite.core.storage import DeviceUse
+from pycaffe_lite.core.memory_use import DeviceUse
 from pycaffe_lite.net.fusion import Step
+from pycaffe_lite.net.host_replay import HostReplay
 from pycaffe_lite.net.node import Node
 
 _REHEARSALS = 2
@@ -63,11 +64,11 @@ class Replay:
 class Stretch:
     """Steps that run as one recording. They check their values beforehand."""
 
-    def __init__(self, steps: Sequence[Step]) -> None:
+    def __init__(self, steps: Sequence[Step], replay: Callable[..., Callable[[], Any]]) -> None:
         nodes = [node for step in steps for node in _nodes_of(step)]
         self._checked = [n for n in nodes if type(n.layer).check_values is not Layer.check_values]
-        self._forward = Replay(partial(_forward, steps), partial(_state, nodes))
-        self._backward = Replay(partial(_backward, steps), partial(_state, nodes))
+        self._forward = replay(partial(_forward, steps), partial(_state, nodes))
+        self._backward = replay(partial(_backward, steps), partial(_state, nodes))
         self._has_backward = any(node.op.needs_backward or node.op.blocked for node in nodes)
 
     def forward(self) -> Array | float:
@@ -100,15 +101,25 @@ def _state(nodes: Sequence[Node]) -> object:
     return [node.reshapes for node in nodes], layout(blobs)
 
 
-def in_stretches(steps: Sequence[Step]) -> list[Step | Stretch]:
+def for_device(steps: Sequence[Step]) -> list[Step | Stretch]:
+    return _in_stretches(steps, _needs_host, Replay)
+
+
+def for_host(steps: Sequence[Step]) -> list[Step | Stretch]:
+    return _in_stretches(steps, _needs_python, partial(HostReplay, workspace={}))
+
+
+def _in_stretches(
+    steps: Sequence[Step], stands_alone: Callable[[Step], bool], replay: Callable[..., Any]
+) -> list[Step | Stretch]:
     groups: list[list[Step]] = []
     for step in steps:
-        joins = groups and not _needs_host(groups[-1][0]) and not _needs_host(step)
+        joins = groups and not stands_alone(groups[-1][0]) and not stands_alone(step)
         if joins and not _nodes_of(step)[0].layer.checks_bottoms:
             groups[-1].append(step)
         else:
             groups.append([step])
-    return [group[0] if _needs_host(group[0]) else Stretch(group) for group in groups]
+    return [group[0] if stands_alone(group[0]) else Stretch(group, replay) for group in groups]
 
 
 def layout(blobs: Iterable[Blob]) -> list[object]:
@@ -130,3 +141,12 @@ def _needs_host(step: Step) -> bool:
     """A hidden bottom is filled only as its layer starts, too late for a check beforehand."""
     nodes = _nodes_of(step)
     return any(n.layer.needs_host or (n.layer.checks_bottoms and n.hidden) for n in nodes)
+
+
+def _needs_python(step: Step) -> bool:
+    return not all(
+        "uses_only_ops" in vars(type(node.layer))
+        and node.layer.uses_only_ops
+        and not any(y.loss_weight for y in node.op.tops)
+        for node in _nodes_of(step)
+    )

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from inspect import unwrap
 from itertools import product
 from pathlib import Path
 
@@ -72,7 +73,7 @@ def reordered(call, r):
 def test_the_calls_that_check_a_gpu(seed):
     r = random.Random(seed)
     for call in random_calls(seed, AWKWARD):
-        if getattr(type(TUNED), call.kernel) is not getattr(type(REFERENCE), call.kernel):
+        if unwrap(getattr(type(TUNED), call.kernel)) is not getattr(type(REFERENCE), call.kernel):
             compare(call.kernel, *reordered(call, r), **call.options)
 
 
@@ -128,6 +129,17 @@ def test_suppression(seed):
     given = boxes, passed, r.choice([0, 0.25, 0.75]), r.choice([None, 5, 500]), r.choice([1, 0.9])
     with np.errstate(all="ignore"):
         np.testing.assert_array_equal(TUNED.suppress(*given), REFERENCE.suppress(*given))
+
+
+def test_the_products_of_a_recurrent_step(seed):
+    r = random.Random(seed)
+    rows, depth, columns = r.choice(AWKWARD), r.choice([*AWKWARD, 513]), r.choice(AWKWARD)
+    a, out, plus = tensor(r, rows, depth), tensor(r, rows, columns), tensor(r, rows, columns)
+    b = r.choice([tensor(r, depth, columns), tensor(r, columns, depth).T])
+    expected = a.astype(float) @ b + out * (add := r.random() < 0.5)
+    TUNED.multiplier(b)(a, out, add)
+    assert_close(out, expected, TOLERANCE)
+    compare("scale_rows", out, tensor(r, rows, 1), out, r.choice([None, plus]))
 
 
 def test_pruning_kernels(seed):

@@ -10,6 +10,7 @@ from pycaffe_lite.backends.cpu.normalization import TunedNormalization
 from pycaffe_lite.backends.cpu.plan.compiling import TunedPlans
 from pycaffe_lite.backends.cpu.pooling import TunedPooling
 from pycaffe_lite.backends.cpu.products import TunedProducts
+from pycaffe_lite.backends.cpu.recording import TunedRecording
 from pycaffe_lite.backends.cpu.rectifying import TunedRectifying
 from pycaffe_lite.backends.cpu.suppression import TunedSuppression
 from pycaffe_lite.backends.cpu.update import TunedUpdate
@@ -29,5 +30,6 @@ class TunedBackend(
     TunedSuppression,
     TunedUpdate,
     TunedPlans,
+    TunedRecording,
 ):
     prefers_channels_last = True

@@ -6,8 +6,8 @@ from typing import Any
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu.jit import inlined
 from pycaffe_lite.backends.cpu.simd import LANES, load, store, where_greater
-from pycaffe_lite.backends.cpu.team import Part, parallel, parts_for, vector_share
-from pycaffe_lite.backends.cpu.workspace import ABSENT, flat
+from pycaffe_lite.backends.cpu.team import Part, parallel, parts_for, share, vector_share
+from pycaffe_lite.backends.cpu.workspace import ABSENT, flat, or_absent
 from pycaffe_lite.backends.reference import Backend
 
 
@@ -21,6 +21,10 @@ class TunedActivations(Backend):
         else:
             super().relu_grad(x, dy, dx, slope)
 
+    def scale_rows(self, x: Array, factors: Array, y: Array, plus: Array | None = None) -> None:
+        """The arrays are in Caffe's order."""
+        _scale_rows(parts_for(y.size), flat(x), flat(factors), or_absent(plus), flat(y))
+
     def weighted_sum(self, terms: Sequence[Array], weights: Sequence[float], y: Array) -> None:
         if any(term.strides != y.strides for term in terms):
             super().weighted_sum(terms, weights, y)
@@ -29,6 +33,16 @@ class TunedActivations(Backend):
         for other in others or [(ABSENT, 0.0)]:
             _add_scaled(parts_for(y.size), *total, *other, flat(y))
             total = flat(y), 1.0
+
+
+@parallel
+def _scale_rows(part: Part, x: Array, factors: Array, plus: Array, y: Array) -> None:
+    for row in range(*share(len(factors), part)):
+        width = len(y) // len(factors)
+        end = (row + 1) * width
+        for at in range(row * width, end, LANES):
+            value = factors[row] * load(x, at, end - at)
+            store(y, at, end - at, value + load(plus, at, end - at) if len(plus) else value)
 
 
 @parallel

@@ -5,7 +5,7 @@ import numpy as np
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu.jit import inlined
 from pycaffe_lite.backends.cpu.loops import all_channels_last
-from pycaffe_lite.backends.cpu.simd import LANES, load, multiply_add, prefetch, store, zeros
+from pycaffe_lite.backends.cpu.simd import LANES, load, multiply_add, peek, prefetch, store, zeros
 from pycaffe_lite.backends.cpu.team import Part, parallel, parts_for, share
 from pycaffe_lite.backends.cpu.workspace import ABSENT, flat, or_absent, scratch
 from pycaffe_lite.backends.reference import Backend
@@ -26,8 +26,8 @@ class TunedChannels(Backend):
         if not all_channels_last(x):
             return super().channel_moments(x)
         samples = x.size // x.shape[1]
-        mean = _sums(x, ABSENT, ABSENT) / samples
-        return mean, _sums(x, ABSENT, mean) / samples
+        mean = _sums(x, ABSENT, ABSENT, samples)
+        return mean, _sums(x, ABSENT, mean, samples)
 
     def channel_affine(
         self,
@@ -52,14 +52,28 @@ def block_sums(x: Array, kinds: int = 1) -> Array:
     return scratch("sums", blocks * kinds * channels).reshape(blocks, kinds, channels)
 
 
-def total(sums: Array) -> Array:
-    return np.add.reduce(sums, dtype=np.float64).astype(np.float32)
+def total(sums: Array, divisor: int = 1) -> Array:
+    """Over the first axis."""
+    result = np.empty(sums.shape[1:], np.float32)
+    _total(1, flat(sums), scratch("totals", 2 * result.size, np.float64), flat(result), divisor)
+    return result
 
 
-def _sums(x: Array, times: Array, centre: Array) -> Array:
+@parallel
+def _total(part: Part, sums: Array, running: Array, result: Array, divisor: int) -> None:
+    for i in range(len(result)):
+        running[i] = 0
+    for start in range(0, len(sums), len(result)):
+        for i in range(len(result)):
+            running[i] += peek(sums, start, i)
+    for i in range(len(result)):
+        result[i] = np.float32(running[i]) / np.float32(divisor)
+
+
+def _sums(x: Array, times: Array, centre: Array, divisor: int = 1) -> Array:
     sums = block_sums(x)
     _sum_blocks(parts_for(x.size), flat(x), times, centre, sums)
-    return total(sums)[0]
+    return total(sums, divisor)[0]
 
 
 @inlined

@@ -38,7 +38,7 @@ class TunedConvolution(Backend):
         self, dy: Array, w: Array, dx: Array, window: Window, groups: int
     ) -> None:
         if not (dy.size and dx.size):
-            dx.fill(0)
+            self.clear(dx)
         elif depthwise.applies(w, groups):
             depthwise.input_grad(dy, w, dx, window)
         elif winograd.applies(w, dy, dx, window, groups):
@@ -75,7 +75,7 @@ class TunedConvolution(Backend):
         plan.run(x, dy, sums)
         total, *others = sums.reshape(plan.results, groups, -1, channels, filters)
         for other in others:
-            total += other
+            copy(other, total, add=True)
         copy(total.transpose(0, 3, 2, 1), dw.reshape(groups, filters, channels, -1), add=True)
 
 

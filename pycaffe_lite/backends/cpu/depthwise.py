@@ -1,20 +1,22 @@
 """Convolution with one filter for each channel. Channels go across lanes; threads own images."""
 
-import numpy as np
-
 from pycaffe_lite.backends.arrays import Array
+from pycaffe_lite.backends.cpu.channels import total
 from pycaffe_lite.backends.cpu.copying import (
     channels_last_input,
     channels_last_output,
+    clear,
+    copy,
     padded_input,
     padded_sums,
 )
 from pycaffe_lite.backends.cpu.finishing import Finish, finish_with, store_finished
 from pycaffe_lite.backends.cpu.loops import Layout, layout, offsets, pitch_of, reversal, windows
 from pycaffe_lite.backends.cpu.plans import remembered
+from pycaffe_lite.backends.cpu.recording import plain
 from pycaffe_lite.backends.cpu.simd import LANES, load, multiply_add, peek, store, zeros
 from pycaffe_lite.backends.cpu.team import Part, parallel, parts_for, share
-from pycaffe_lite.backends.cpu.workspace import flat, spanned
+from pycaffe_lite.backends.cpu.workspace import flat, scratch, spanned
 from pycaffe_lite.backends.window import Window
 
 _STRIP = 8
@@ -25,9 +27,9 @@ def applies(w: Array, groups: int) -> bool:
 
 
 def convolve(x: Array, w: Array, bias: Array | None, y: Array, window: Window) -> None:
-    finish = finish_with(len(w), shift=0 if bias is None else bias)
+    finish = finish_with(len(w)) if bias is None else plain(finish_with, len(w), 1, bias)
     with channels_last_output("output", y) as y:
-        convolve_packed(x, by_tap(w), y, window, finish)
+        convolve_packed(x, plain(by_tap, w), y, window, finish)
 
 
 def convolve_packed(x: Array, w: Array, y: Array, window: Window, finish: Finish) -> None:
@@ -43,16 +45,16 @@ def input_grad(dy: Array, w: Array, dx: Array, window: Window) -> None:
     dy = channels_last_input("input", dy)
     with padded_sums(dx, window, dy.shape[2:]) as sums:
         tables = _tables(layout(sums), layout(dy), window)
-        _scatter(parts_for(dy.size), flat(dy), by_tap(w), flat(sums), len(dy), *tables)
+        _scatter(parts_for(dy.size), flat(dy), plain(by_tap, w), flat(sums), len(dy), *tables)
 
 
 def weight_grad(x: Array, dy: Array, dw: Array, window: Window) -> None:
     x = channels_last_input("input", padded_input(x, window, dy.shape[2:]))
     dy = channels_last_input("output", dy)
     places, taps = _tables(layout(x), layout(dy), window)
-    sums = np.zeros((len(dy), len(taps), len(dw)), np.float32)
+    sums = scratch("sums", len(dy) * dw.size).reshape(len(dy), len(taps), len(dw))
     _correlate(parts_for(dy.size), flat(x), flat(dy), flat(sums), len(dy), places, taps)
-    dw += sums.sum(axis=0).T.reshape(dw.shape)
+    copy(total(sums).T, dw.reshape(len(dw), -1), add=True)
 
 
 def by_tap(w: Array) -> Array:
@@ -114,7 +116,8 @@ def _correlate(
     """Three taps share each load of dy, and keep their sums in registers for a strip."""
     channels, per_image, last = len(dy) // len(places), len(places) // images, len(taps) - 1
     for image in range(*share(images, part)):
-        end = (image + 1) * per_image
+        end, size = (image + 1) * per_image, len(taps) * channels
+        clear(sums, image * size, (image + 1) * size)
         for first in range(image * per_image, end, _STRIP):
             for c in range(0, channels, LANES):
                 lanes, to = channels - c, image * len(taps) * channels + c

@@ -17,7 +17,7 @@ from pycaffe_lite.backends.cpu.simd import (
     where_greater,
 )
 from pycaffe_lite.backends.cpu.team import Part, parallel, parts_for, share
-from pycaffe_lite.backends.cpu.workspace import ABSENT, flat, or_absent, spanned
+from pycaffe_lite.backends.cpu.workspace import flat, or_absent, spanned
 
 Finish = tuple[Array, Array]
 """Each channel's scale, then the shifts and the slopes; and a residual, laid out as the result."""
@@ -31,9 +31,6 @@ def finish_with(
     terms = np.zeros((3, channels + _WIDEST), np.float32)  # So that no load needs a mask.
     terms[0, :channels], terms[1, :channels], terms[2, :channels] = scale, shift, slope
     return terms.ravel(), or_absent(residual)
-
-
-NO_FINISH = ABSENT, ABSENT
 
 
 @inlined
@@ -55,19 +52,23 @@ def store_finished(y: Array, at: int, count: int, sums: Any, finish: Finish, cha
     store(y, at, count, finished(sums, finish, channel, at, count))
 
 
-def apply(x: Array, y: Array, finish: Finish) -> None:
-    """Finishes values that are already stored. Both arrays are channels-last."""
-    (terms, residual), pitch = finish, pitch_of(y)
-    width = channels = x.shape[1]
-    if pitch == channels and channels % LANES:  # Several positions then fill whole vectors.
-        width = pitch = lcm(channels, LANES)
-        repeated = np.tile(terms.reshape(3, -1)[:, :channels], width // channels)
-        terms, _ = finish_with(width, *repeated)
-    _apply(parts_for(x.size), flat(x), spanned(y), width, pitch, (terms, residual))
+def terms_for_rows(y: Array, scale: Array = 1, shift: Array = 0, slope: Array = 1) -> Array:
+    """For `finish_rows`. If y has no gaps, a row is as many positions as fill whole vectors."""
+    channels = y.shape[1]
+    terms = finish_with(channels, scale, shift, slope)[0].reshape(3, -1)[:, :channels]
+    width = lcm(channels, LANES) if pitch_of(y) == channels else channels
+    return finish_with(width, *np.tile(terms, width // channels))[0]
+
+
+def finish_rows(x: Array, y: Array, terms: Array, residual: Array | None = None) -> None:
+    """Finishes values that are already stored. All arrays are channels-last."""
+    width = len(terms) // 3 - _WIDEST
+    pitch = max(width, pitch_of(y))
+    _finish_rows(parts_for(x.size), flat(x), spanned(y), width, pitch, (terms, or_absent(residual)))
 
 
 @parallel
-def _apply(part: Part, x: Array, y: Array, width: int, pitch: int, finish: Finish) -> None:
+def _finish_rows(part: Part, x: Array, y: Array, width: int, pitch: int, finish: Finish) -> None:
     for row in range(*share(-(-len(x) // width), part)):
         length = min(width, len(x) - row * width)
         for c in range(0, length, LANES):

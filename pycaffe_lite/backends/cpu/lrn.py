@@ -20,23 +20,23 @@ _STRIP = 8
 
 class TunedLRN(Backend):
     def lrn(self, x: Array, y: Array, base: Array, near: Neighborhood) -> None:
-        if applies(near, x, y, base):
-            run(x, base, None, y, near)
+        if _applies(near, x, y, base):
+            _run(x, base, None, y, near)
         else:
             super().lrn(x, y, base, near)
 
     def lrn_grad(self, x: Array, base: Array, dy: Array, dx: Array, near: Neighborhood) -> None:
-        if applies(near, x, base, dy, dx):
-            run(x, base, dy, dx, near)
+        if _applies(near, x, base, dy, dx):
+            _run(x, base, dy, dx, near)
         else:
             super().lrn_grad(x, base, dy, dx, near)
 
 
-def applies(near: Neighborhood, *arrays: Array) -> bool:
+def _applies(near: Neighborhood, *arrays: Array) -> bool:
     return near.axes == (1,) and near.beta == _BETA and all_channels_last(*arrays)
 
 
-def run(x: Array, base: Array, dy: Array, out: Array, near: Neighborhood) -> None:
+def _run(x: Array, base: Array, dy: Array, out: Array, near: Neighborhood) -> None:
     """Each thread gets a strip of rows of terms, with `reach` zeros on both sides of each."""
     parts, channels = parts_for(x.size), x.shape[1]
     reach = min(near.size // 2, channels)

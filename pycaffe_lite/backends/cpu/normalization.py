@@ -6,6 +6,7 @@ from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu.activations import gated
 from pycaffe_lite.backends.cpu.channels import block_sums, strips, total
 from pycaffe_lite.backends.cpu.loops import all_channels_last
+from pycaffe_lite.backends.cpu.recording import plain
 from pycaffe_lite.backends.cpu.simd import LANES, load, multiply_add, prefetch, store, zeros
 from pycaffe_lite.backends.cpu.team import Part, parallel, parts_for, share
 from pycaffe_lite.backends.cpu.workspace import ABSENT, flat, or_absent
@@ -46,7 +47,7 @@ class TunedNormalization(Backend):
         parts, arrays = parts_for(dy.size), (flat(dy), flat(normalized))
         _gate_and_sum(parts, *arrays, y, slope, blocks := block_sums(dy, kinds=2))
         sums = tuple(total(blocks))
-        terms = (ABSENT, ABSENT) if frozen else corrections(sums, dy, inverse_std, scaled)
+        terms = (ABSENT, ABSENT) if frozen else plain(corrections, sums, dy, inverse_std, scaled)
         _input_grad(parts, *arrays, flat(dx), (scale, inverse_std, *terms))
         return sums
 

@@ -10,6 +10,7 @@ from pycaffe_lite.backends.arrays import Array, Shape, aligned_zeros
 from pycaffe_lite.backends.cpu.copying import copy_slice, padded_input
 from pycaffe_lite.backends.cpu.finishing import Finish
 from pycaffe_lite.backends.cpu.loops import activation, layout, offsets, windows
+from pycaffe_lite.backends.cpu.recording import plain
 from pycaffe_lite.backends.cpu.simd import LANES
 from pycaffe_lite.backends.cpu.team import Part, parallel, parts_for, share
 from pycaffe_lite.backends.cpu.tiles import PANEL_DEPTH, TILE_COLUMNS, TILE_ROWS, multiply_panel
@@ -36,15 +37,16 @@ def panel_shape(w: Array) -> Shape:
 
 def pack_groups(w: Array, allocate: Callable[[int], Array]) -> Array:
     panels = allocate(prod(shape := panel_shape(w))).reshape(shape)
-    panels[:, -1, :, :, w.shape[1] - (shape[1] - 1) * shape[-1] :] = 0
-    for plain, as_panels in _matching_parts(w, panels):
-        copy_slice(plain, as_panels)
+    if left := w.shape[1] % shape[-1]:
+        plain(panels[:, -1, :, :, left:].fill, 0)
+    for as_given, as_panels in _matching_parts(w, panels):
+        copy_slice(as_given, as_panels)
     return panels
 
 
 def add_unpacked(panels: Array, w: Array) -> None:
-    for plain, as_panels in _matching_parts(w, panels):
-        copy_slice(as_panels, plain, add=True)
+    for as_given, as_panels in _matching_parts(w, panels):
+        copy_slice(as_panels, as_given, add=True)
 
 
 def _matching_parts(w: Array, panels: Array) -> Iterator[tuple[Array, Array]]:
@@ -57,8 +59,14 @@ def _matching_parts(w: Array, panels: Array) -> Iterator[tuple[Array, Array]]:
         yield w[:, -left:].transpose(0, 3, 2, 1), panels[:, -1, :, :, :left]
 
 
-def convolve(x: Array, panels: Array, y: Array, window: Window, finish: Finish) -> None:
-    """y is channels-last. With a window of no axes, this is a plain product."""
+def multiply(x: Array, panels: Array, y: Array, finish: Finish, add: bool = False) -> None:
+    convolve(x, panels, y, Window((), (), (), ()), finish, add)
+
+
+def convolve(
+    x: Array, panels: Array, y: Array, window: Window, finish: Finish, add: bool = False
+) -> None:
+    """y is channels-last."""
     groups, tiles = panels.shape[:2]
     x = padded_input(x, window, y.shape[2:])
     source, target = windows(layout(x), groups, window, layout(y)), activation(layout(y), groups)
@@ -69,13 +77,13 @@ def convolve(x: Array, panels: Array, y: Array, window: Window, finish: Finish) 
         tiles >= parts and panels.size > x.size and (tiles % parts == 0 or tiles > 8 * parts)
     )
     left = flat(x), rows, depth, source.groups[0][1]
-    result = spanned(y), offsets(target.positions), y.shape[1] // groups, finish
+    result = spanned(y), offsets(target.positions), y.shape[1] // groups, finish, add
     _convolve(parts, left, panels.reshape(groups, tiles, -1), result, by_columns)
 
 
 @parallel
 def _convolve(part: Part, left: Any, panels: Array, result: Any, by_columns: bool) -> None:
-    (x, x_rows, x_depth, group_step), (y, y_rows, filters, finish) = left, result
+    (x, x_rows, x_depth, group_step), (y, y_rows, filters, finish, add) = left, result
     groups, tiles, size = panels.shape
     depth, pitch, unfinished = len(x_depth), size // len(x_depth), (finish[0][:0], finish[1])
     first, end = share(-(-len(x_rows) // TILE_ROWS), (0, 1) if by_columns else part)
@@ -93,5 +101,5 @@ def _convolve(part: Part, left: Any, panels: Array, result: Any, by_columns: boo
                         group * filters + tile * pitch,
                         min(pitch, filters - tile * pitch),
                     )
-                    target = y, y_rows[rows], column, width, unfinished[0], k > 0, ending
+                    target = y, y_rows[rows], column, width, unfinished[0], add or k > 0, ending
                     multiply_panel(these, panels[group, tile, k * pitch :], pitch, target)

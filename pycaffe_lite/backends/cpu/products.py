@@ -1,12 +1,16 @@
 """Plain matrix products, as plans for the contraction kernel."""
 
+from functools import partial
+
 from pycaffe_lite.backends.arrays import Array
+from pycaffe_lite.backends.cpu import packed
 from pycaffe_lite.backends.cpu.contraction import Contraction, Scattered, planned
 from pycaffe_lite.backends.cpu.copying import copy
 from pycaffe_lite.backends.cpu.loops import Layout, layout, loops
 from pycaffe_lite.backends.cpu.tiles import PANEL_DEPTH
-from pycaffe_lite.backends.cpu.workspace import scratch
+from pycaffe_lite.backends.cpu.workspace import ABSENT, scratch
 from pycaffe_lite.backends.reference import Backend
+from pycaffe_lite.backends.reference.products import Multiplier
 
 _WORTH_A_COPY = 128
 
@@ -27,6 +31,10 @@ class TunedProducts(Backend):
             transposed = scratch("product", out.size).reshape(out.T.shape)
             _plan(layout(b.T), layout(a.T)).run(b.T, a.T, transposed)
             copy(transposed.T, out, add=add)
+
+    def multiplier(self, b: Array) -> Multiplier:
+        panels = packed.pack_groups(b.T[None, :, :, None], partial(scratch, "multiplier"))
+        return lambda a, out, add: packed.multiply(a, panels, out, (ABSENT, ABSENT), add)
 
 
 def _multiply_by_slabs(a: Array, b: Array, out: Array, add: bool) -> None:

@@ -21,7 +21,9 @@ class TunedSuppression(Backend):
 
 
 @entry_point
-def _suppress(boxes: Array, kept: Array, winners: Array, limit: float, eta: float) -> None:
+def _suppress(
+    boxes: Array, kept: Array, winners: Array, limit: np.float32, eta: np.float32
+) -> None:
     """A box's fifth number is its area. `kept` starts as the boxes that may be kept."""
     zero = np.float32(0)
     for own in range(len(boxes)):

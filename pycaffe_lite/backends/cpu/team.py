@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from queue import SimpleQueue
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -154,40 +154,42 @@ def parts_for(work: int, least: int = _LEAST_ELEMENTS) -> int:
     return max(1, min(get_num_threads(), work // least))
 
 
-Launches = list[tuple[Array, object]]
-"""Each launch, with the arguments whose addresses it holds."""
+class Launch(NamedTuple):
+    words: Array
+    parts: int
+    args: object
+    """What the words have the addresses of."""
+
+
+Notes = list[Launch | Callable[[], object]]
 
 
 class _Caller(threading.local):
     def __init__(self) -> None:
-        self.launch = np.empty(_LAUNCH_WORDS, np.int64)
-        self.noted: Launches | None = None
+        self.words = np.empty(_LAUNCH_WORDS, np.int64)
+        self.notes: Notes | None = None
 
 
 _caller = _Caller()
 
 
+def current_notes() -> Notes | None:
+    return _caller.notes
+
+
 @contextmanager
-def noting(launches: Launches | None) -> Iterator[None]:
+def noting(notes: Notes | None) -> Iterator[None]:
     """Adds each kernel that this thread runs to the list."""
-    outer, _caller.noted = _caller.noted, launches
+    outer, _caller.notes = _caller.notes, notes
     try:
         yield
     finally:
-        _caller.noted = outer
+        _caller.notes = outer
 
 
-class Recording:
-    """Runs noted kernels again, on the same memory, without returning to Python between them."""
-
-    def __init__(self, launches: Launches, *, is_last: bool) -> None:
-        words, self._arguments = zip(*launches, strict=True)
-        self._launches, self._patience = np.array(words), _BRIEF if is_last else _USUAL
-        self._parts = int(self._launches[:, 1].max())
-
-    def __call__(self) -> None:
-        _TEAM.wake(self._parts)
-        _run_launches(_TEAM.board, self._launches, self._patience)
+def run_launches(words: Array, most_parts: int, is_last: bool) -> None:
+    _TEAM.wake(most_parts)
+    _run_launches(_TEAM.board, words, _BRIEF if is_last else _USUAL)
 
 
 _body: Any = None
@@ -207,8 +209,8 @@ def parallel(body: Callable[..., None]) -> Callable[..., None]:
 
     def kernel(parts: int, *args: Any) -> None:
         _TEAM.wake(parts)
-        launch(_TEAM.board, _caller.launch, parts, args)
-        if _caller.noted is not None:
-            _caller.noted.append((_caller.launch.copy(), args))
+        launch(_TEAM.board, _caller.words, parts, args)
+        if _caller.notes is not None:
+            _caller.notes.append(Launch(_caller.words.copy(), parts, args))
 
     return kernel

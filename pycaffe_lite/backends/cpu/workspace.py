@@ -33,7 +33,7 @@ def working_in(arrays: dict[str, Array]) -> Iterator[None]:
 
 
 def scratch(role: str, count: int, dtype: DTypeLike = np.float32) -> Array:
-    """A flat array of 4-byte items, good until this thread next asks for the same role."""
+    """As many bytes as `count` floats, good until this thread next asks for the same role."""
     array = _workspace.arrays.get(role)
     if array is None or len(array) < count:
         array = _workspace.arrays[role] = aligned_zeros(count, np.float32)

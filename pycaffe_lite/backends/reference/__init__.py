@@ -1,7 +1,7 @@
 """Plain kernels that run on NumPy or CuPy. Tuned backends override them one by one."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.reference.dropout import DropoutKernels
@@ -16,6 +16,8 @@ from pycaffe_lite.backends.update_step import UpdateStep
 if TYPE_CHECKING:
     from pycaffe_lite.backends.operations import Request
 
+Result = TypeVar("Result")
+
 
 class Backend(
     ProductKernels,
@@ -27,10 +29,21 @@ class Backend(
     SuppressionKernels,
 ):
     compiles_plans = False
+    """Whether it has `run_plan` and `run_noted`."""
 
     def run_plan(self, request: "Request") -> Sequence[Callable[[], object]]:
-        """If it `compiles_plans`: carries the request out, and returns calls that do so again."""
+        """Carries the request out, and returns calls that do so again."""
         raise NotImplementedError
+
+    def run_noted(
+        self, work: Callable[[], object], workspace: dict[str, Array]
+    ) -> Sequence[Callable[[], object]]:
+        """Does the work, with that scratch memory, and returns calls that do it again."""
+        raise NotImplementedError
+
+    def plain(self, function: Callable[..., Result], *args: Any) -> Result:
+        """Calls code that computes on arrays without kernels, so that `run_noted` repeats it."""
+        return function(*args)
 
     def add_rows(self, target: Array, rows: Array, source: Array) -> None:
         """target[rows[k]] += source[k] for each k. Rows may repeat."""

@@ -28,6 +28,12 @@ class ElementKernels(Arrays):
         for term, weight in zip(terms[1:], weights[1:], strict=True):
             total = self.xp.add(total, term if weight == 1 else weight * term, out=y)
 
+    def scale_rows(self, x: Array, factors: Array, y: Array, plus: Array | None = None) -> None:
+        """y = x · factors + plus, for matrices and a column of factors. y may be x."""
+        self.xp.multiply(x, factors, out=y)
+        if plus is not None:
+            y += plus
+
     def threshold(self, latent: Array, w: Array, limit: float) -> None:
         """w = latent · (1 − (limit / latent)⁴) above the limit, and else 0. It has no jump."""
         is_kept = abs(latent) > limit

@@ -1,10 +1,14 @@
 """Matrix products and convolution."""
 
+from collections.abc import Callable
 from math import prod
 
 from pycaffe_lite.backends.arrays import Array, Arrays
 from pycaffe_lite.backends.reference.windows import chunks, fold, unfold
 from pycaffe_lite.backends.window import Window
+
+Multiplier = Callable[[Array, Array, bool], None]
+"""Takes a, out and add."""
 
 
 class ProductKernels(Arrays):
@@ -15,6 +19,10 @@ class ProductKernels(Arrays):
             out += a @ b
         else:
             out[...] = a @ b
+
+    def multiplier(self, b: Array) -> Multiplier:
+        """`gemm` by one b, many times over. It is good until the next call of this method."""
+        return lambda a, out, add: self.gemm(a, b, out, add=add)
 
     def convolve(
         self, x: Array, w: Array, bias: Array | None, y: Array, window: Window, groups: int

@@ -10,6 +10,7 @@ class DepthwiseConvolution(Convolution):
     """A Convolution with one group for each channel, and by default one filter for each too."""
 
     operations = Convolution.operations
+    uses_only_ops = True
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.convolution_param

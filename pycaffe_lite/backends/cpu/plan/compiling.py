@@ -1,30 +1,29 @@
 """Runs the steps once, and notes the kernels that they launch."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 
 from pycaffe_lite.backends import operations
 from pycaffe_lite.backends.arrays import Array, channels_last_view
-from pycaffe_lite.backends.cpu import finishing, lrn
 from pycaffe_lite.backends.cpu.copying import (
     channels_last_input,
     channels_last_scratch,
     copy,
     copy_slice,
 )
+from pycaffe_lite.backends.cpu.finishing import finish_rows, finish_with, terms_for_rows
 from pycaffe_lite.backends.cpu.plan.placement import place
 from pycaffe_lite.backends.cpu.plan.products import launch_product
 from pycaffe_lite.backends.cpu.plan.steps import Chain, steps_for
 from pycaffe_lite.backends.cpu.pooling import pool
+from pycaffe_lite.backends.cpu.recording import plain, repeating
 from pycaffe_lite.backends.cpu.softmax import softmax
-from pycaffe_lite.backends.cpu.team import Launches, Recording, noting
+from pycaffe_lite.backends.cpu.team import Notes, noting
 from pycaffe_lite.backends.cpu.workspace import flat, working_in
-from pycaffe_lite.backends.operations import Instruction, Request
+from pycaffe_lite.backends.operations import Instruction, Request, Tensor
 from pycaffe_lite.backends.reference import Backend
 
 
@@ -32,54 +31,32 @@ class TunedPlans(Backend):
     compiles_plans = True
 
     def run_plan(self, request: Request) -> Sequence[Callable[[], object]]:
-        return _FirstRun(self, request).calls
-
-
-class _FirstRun:
-    def __init__(self, ops: Backend, request: Request) -> None:
-        self.calls: list[Callable[[], object]] = []
-        """Recordings, and between them what Python has to do."""
-        self._ops, self._keeps_ties = ops, request.keeps_ties
-        self._launches: Launches = []
         takers = defaultdict(list)
         for tensor, take in request.outputs:
             takers[tensor].append(take)
         steps = steps_for(request)
-        with working_in(request.workspace), noting(self._launches):
-            self._arrays = {**request.inputs, **place(steps, set(takers))}
-            for step in (None, *steps):
+        notes: Notes = []
+        with working_in(request.workspace), noting(notes):
+            arrays = {**request.inputs, **place(steps, set(takers))}
+
+            def hand_over(tensors: Iterable[Tensor]) -> None:
+                for tensor in tensors:
+                    for take in takers.get(tensor, ()):
+                        plain(take, arrays[tensor])
+
+            hand_over(request.inputs)
+            for step in steps:
                 if isinstance(step, Chain):
-                    self._run_chain(step)
-                elif step:
-                    self._run(step)
-                for y in step.outputs if step else request.inputs:
-                    for take in takers.get(y, ()):
-                        self._end_recording(is_last=bool(steps) and step is steps[-1])
-                        self._on_host(take, self._arrays[y])
+                    _run_chain(step, arrays, request.keeps_ties)
+                else:
+                    self._run_instruction(step, arrays, notes)
+                hand_over(step.outputs)
+        return repeating(notes, ends_request=True)
 
-    def _end_recording(self, is_last: bool = False) -> None:
-        if self._launches:
-            self.calls.append(Recording(self._launches, is_last=is_last))
-            self._launches.clear()
-
-    def _on_host(self, function: Callable[..., Any], *args: Any) -> None:
-        self._end_recording()
-        self.calls.append(partial(function, *args))
-        with noting(None):
-            function(*args)
-
-    def _run_chain(self, chain: Chain) -> None:
-        x, y = self._arrays[chain.source], self._arrays[chain.output]
-        residual = chain.residual and channels_last_input("residual", self._arrays[chain.residual])
-        slope = 1 if chain.slope is None else chain.slope
-        finish = finishing.finish_with(y.shape[1], chain.scale, chain.shift, slope, residual)
-        if chain.product:
-            launch_product(chain.product, x, y, finish, self._keeps_ties)
-        else:
-            finishing.apply(channels_last_input("input", x), y, finish)
-
-    def _run(self, step: Instruction) -> None:
-        xs, y = [self._arrays[x] for x in step.inputs], self._arrays[step.outputs[0]]
+    def _run_instruction(
+        self, step: Instruction, arrays: dict[Tensor, Array], notes: Notes
+    ) -> None:
+        xs, y = [arrays[x] for x in step.inputs], arrays[step.outputs[0]]
         match step.operation:
             case operations.Pool(window, takes_maximum):
                 pool(xs[0], y, window, takes_maximum)
@@ -93,23 +70,27 @@ class _FirstRun:
                     if not np.may_share_memory(x, y):
                         copy_slice(x, part)
             case operations.LRN(near):
-                x, base = (
-                    channels_last_input("input", xs[0]),
-                    channels_last_scratch("product", y.shape),
-                )
-                if lrn.applies(near, x):
-                    lrn.run(x, base, None, y, near)
-                else:
-                    self._on_host(self._ops.lrn, x, y, base, near)
+                base = channels_last_scratch("product", y.shape)
+                self.lrn(channels_last_input("input", xs[0]), y, base, near)
             case operations.Call(function):
-                self._end_recording()
                 with noting(None):
-                    results = function(xs, [self._arrays[y] for y in step.outputs])
+                    results = function(xs, [arrays[y] for y in step.outputs])
                 for tensor, result in zip(step.outputs, results, strict=True):
-                    self._arrays[tensor] = _in_order_of(result, flat(self._arrays[tensor]))
-                ys = [self._arrays[y] for y in step.outputs]
-                _keep(results, ys)
-                self.calls.append(lambda: _keep(function(xs, ys), ys))
+                    arrays[tensor] = _in_order_of(result, flat(arrays[tensor]))
+                _keep(results, ys := [arrays[y] for y in step.outputs])
+                notes.append(lambda: _keep(function(xs, ys), ys))
+
+
+def _run_chain(chain: Chain, arrays: dict[Tensor, Array], keeps_ties: bool) -> None:
+    x, y = arrays[chain.source], arrays[chain.output]
+    residual = chain.residual and channels_last_input("residual", arrays[chain.residual])
+    slope = 1 if chain.slope is None else chain.slope
+    if chain.product:
+        finish = finish_with(y.shape[1], chain.scale, chain.shift, slope, residual)
+        launch_product(chain.product, x, y, finish, keeps_ties)
+    else:
+        terms = terms_for_rows(y, chain.scale, chain.shift, slope)
+        finish_rows(channels_last_input("input", x), y, terms, residual)
 
 
 def _in_order_of(model: Array, memory: Array) -> Array:

@@ -12,9 +12,6 @@ from pycaffe_lite.backends.cpu.winograd import forward as winograd
 from pycaffe_lite.backends.cpu.winograd.tiling import pays
 from pycaffe_lite.backends.cpu.workspace import scratch
 from pycaffe_lite.backends.operations import Convolve, Instruction, Multiply
-from pycaffe_lite.backends.window import Window
-
-_NO_WINDOW = Window((), (), (), ())
 
 
 def launch_product(
@@ -30,7 +27,7 @@ def launch_product(
         case Multiply(w) if len(x) == 1:
             matrix_vector.multiply(_as_rows(x), weights(matrix_vector.pack, w), y, finish)
         case Multiply(w):
-            packed.convolve(_as_rows(x), weights(packed.pack, w, 1), y, _NO_WINDOW, finish)
+            packed.multiply(_as_rows(x), weights(packed.pack, w, 1), y, finish)
         case Convolve(w, window, groups) if depthwise.applies(w, groups):
             depthwise.convolve_packed(x, weights(depthwise.by_tap, w), y, window, finish)
         case Convolve(w, window, groups):

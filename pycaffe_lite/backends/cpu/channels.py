@@ -3,7 +3,7 @@
 import numpy as np
 
 from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.backends.cpu.jit import inlined
+from pycaffe_lite.backends.cpu.jit import inlined, keep_loops_rolled
 from pycaffe_lite.backends.cpu.loops import all_channels_last
 from pycaffe_lite.backends.cpu.simd import LANES, load, multiply_add, peek, prefetch, store, zeros
 from pycaffe_lite.backends.cpu.team import Part, parallel, parts_for, share
@@ -86,6 +86,7 @@ def strips(block: int, channels: int, size: int) -> tuple[int, int, int]:
 @parallel
 def _sum_blocks(part: Part, x: Array, times: Array, centre: Array, sums: Array) -> None:
     """Sums of x, of x · times, or of (x − centre)²."""
+    keep_loops_rolled()
     blocks, _, channels = sums.shape
     for block in range(*share(blocks, part)):
         first, end, strip = strips(block, channels, len(x))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pycaffe_lite.backends.arrays import Array, Shape, channels_last_view, is_channels_last
-from pycaffe_lite.backends.cpu.jit import inlined
+from pycaffe_lite.backends.cpu.jit import inlined, keep_loops_rolled
 from pycaffe_lite.backends.cpu.loops import Layout, Loops, count, layout, loops, offsets
 from pycaffe_lite.backends.cpu.plans import remembered
 from pycaffe_lite.backends.cpu.simd import LANES, load, store, zeros
@@ -32,7 +32,7 @@ class TunedCopying(Backend):
 
     def clear(self, array: Array) -> None:
         if array.size > _WORTH_CLEARING_IN_PARTS:
-            _clear_all(parts_for(array.size), flat(array))
+            _clear(flat(array).reshape(1, -1), _whole(array.size))
         else:
             super().clear(array)
 
@@ -84,7 +84,7 @@ def padded_sums(dx: Array, window: Window, out_size: Shape) -> Iterator[Array]:
     padded_size = window.padded(dx.shape[2:], out_size)
     direct = padded_size == dx.shape[2:] and is_channels_last(dx)
     sums = dx if direct else channels_last_scratch("padded", (*dx.shape[:2], *padded_size))
-    _clear(sums, np.array([[0, prod(sums.shape[1:])]]))
+    _clear(sums, _whole(prod(sums.shape[1:])))
     yield sums
     if not direct:
         _copy(_interior(sums, window), (dx.shape, sums.strides), flat(dx), layout(dx), False)
@@ -103,6 +103,10 @@ def _borders(image: Shape, padded_size: Shape, window: Window) -> Array:
     return image[0] * np.flatnonzero(np.diff(outside.ravel(), prepend=0, append=0)).reshape(-1, 2)
 
 
+def _whole(size: int) -> Array:
+    return np.array([[0, size]])
+
+
 def _clear(images: Array, runs: Array) -> None:
     if images.size:
         _clear_runs(parts_for(images.size), flat(images), len(images), runs)
@@ -115,17 +119,15 @@ def clear(array: Array, start: int, end: int) -> None:
 
 
 @parallel
-def _clear_all(part: Part, array: Array) -> None:
-    start, end = vector_share(len(array), part)
-    clear(array, start, end)
-
-
-@parallel
 def _clear_runs(part: Part, array: Array, images: int, runs: Array) -> None:
+    keep_loops_rolled()
     size = len(array) // images
-    for image in range(*share(images, part)):
-        for run in range(len(runs)):
-            clear(array, image * size + runs[run, 0], image * size + runs[run, 1])
+    is_one_run = images * len(runs) == 1
+    for i in range(*share(images * len(runs), (0, 1) if is_one_run else part)):
+        image, run = divmod(i, len(runs))
+        first, length = image * size + runs[run, 0], runs[run, 1] - runs[run, 0]
+        start, end = vector_share(length, part if is_one_run else (0, 1))
+        clear(array, first + start, first + end)
 
 
 def _copy(source: Array, read: Layout, target: Array, written: Layout, add: bool) -> None:
@@ -165,6 +167,7 @@ def _copy_plan(read: Layout, written: Layout) -> tuple[Array, Array, int, Array,
 
 @parallel
 def _copy_blocks(part: Part, source: Array, target: Array, add: bool, plan: Any) -> None:
+    keep_loops_rolled()
     source_starts, target_starts, length, reads, writes = plan
     # Threads take whole blocks or, if there are few, the same share of each.
     blocks, piece = share(len(source_starts), part), (0, 1)

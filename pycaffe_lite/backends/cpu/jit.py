@@ -73,6 +73,16 @@ def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
     return cast(Callable[..., Any], numba.extending.intrinsic(prefer_literal=True)(definition))
 
 
+@intrinsic
+def keep_loops_rolled(_: Any) -> Any:
+    """Stops LLVM from unrolling the calling function, which would double the time to compile it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.function.attributes.add("optsize")
+
+    return numba.types.void(), emit
+
+
 def call_llvm(builder: Any, name: str, returns: Any, *args: Any) -> Any:
     signature = ir.FunctionType(returns, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)

@@ -79,6 +79,7 @@ def bind(typing: Any, body: Any, args: Any, room: Any) -> Any:
         builder.store(values[1], packed := builder.bitcast(start, values[1].type.as_pointer()))
         job = ir.Function(builder.module, _JOB, builder.module.get_unique_name("job"))
         job.linkage = "internal"
+        job.attributes.add("optsize")
         inside = ir.IRBuilder(job.append_basic_block())
         address, part = job.args[0], cgutils.pack_array(inside, job.args[1:])
         unpacked = cgutils.unpack_tuple(inside, inside.load(inside.inttoptr(address, packed.type)))

@@ -5,6 +5,7 @@ from typing import Any
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu.activations import gated
 from pycaffe_lite.backends.cpu.channels import block_sums, strips, total
+from pycaffe_lite.backends.cpu.jit import keep_loops_rolled
 from pycaffe_lite.backends.cpu.loops import all_channels_last
 from pycaffe_lite.backends.cpu.recording import plain
 from pycaffe_lite.backends.cpu.simd import LANES, load, multiply_add, prefetch, store, zeros
@@ -81,6 +82,7 @@ def _normalize(
 def _gate_and_sum(
     part: Part, dy: Array, normalized: Array, y: Array, slope: float, sums: Array
 ) -> None:
+    keep_loops_rolled()
     blocks, _, channels = sums.shape
     for block in range(*share(blocks, part)):
         first, end, strip = strips(block, channels, len(dy))

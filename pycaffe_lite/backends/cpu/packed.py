@@ -9,6 +9,7 @@ import numpy as np
 from pycaffe_lite.backends.arrays import Array, Shape, aligned_zeros
 from pycaffe_lite.backends.cpu.copying import copy_slice, padded_input
 from pycaffe_lite.backends.cpu.finishing import Finish
+from pycaffe_lite.backends.cpu.jit import keep_loops_rolled
 from pycaffe_lite.backends.cpu.loops import activation, layout, offsets, windows
 from pycaffe_lite.backends.cpu.recording import plain
 from pycaffe_lite.backends.cpu.simd import LANES
@@ -83,6 +84,7 @@ def convolve(
 
 @parallel
 def _convolve(part: Part, left: Any, panels: Array, result: Any, by_columns: bool) -> None:
+    keep_loops_rolled()
     (x, x_rows, x_depth, group_step), (y, y_rows, filters, finish, add) = left, result
     groups, tiles, size = panels.shape
     depth, pitch, unfinished = len(x_depth), size // len(x_depth), (finish[0][:0], finish[1])

@@ -6,7 +6,7 @@ import numpy as np
 
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu.copying import channels_last_input, channels_last_output, clear
-from pycaffe_lite.backends.cpu.jit import inlined
+from pycaffe_lite.backends.cpu.jit import inlined, keep_loops_rolled
 from pycaffe_lite.backends.cpu.simd import (
     LANES,
     int_bits,
@@ -86,6 +86,7 @@ def _reduce(zero: Any, x: Array, at: int, lanes: int, area: Any, takes_maximum: 
 
 @parallel
 def _pool(part: Part, x: Array, y: Array, takes_maximum: bool, geometry: Geometry) -> None:
+    keep_loops_rolled()
     images, channels, down, across = geometry
     row_step, wide = across[0] * channels, 4 * LANES
     for out_row in range(*share(images * down[1], part)):
@@ -124,6 +125,7 @@ def _find_maxima(part: Part, x: Array, y: Array, argmax: Array, geometry: Geomet
 
 @parallel
 def _max_grad(part: Part, dy: Array, argmax: Array, dx: Array, geometry: Geometry) -> None:
+    keep_loops_rolled()
     images, channels, down, across = geometry
     size, out_size = down[0] * across[0] * channels, down[1] * across[1] * channels
     for image in range(*share(images, part)):
@@ -137,6 +139,7 @@ def _max_grad(part: Part, dy: Array, argmax: Array, dx: Array, geometry: Geometr
 
 @parallel
 def _average_grad(part: Part, dy: Array, dx: Array, geometry: Geometry) -> None:
+    keep_loops_rolled()
     images, channels, down, across = geometry
     size = down[0] * across[0] * channels
     for image in range(*share(images, part)):

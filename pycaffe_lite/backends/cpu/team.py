@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.backends.cpu.jit import entry_point, helper, inlined
+from pycaffe_lite.backends.cpu.jit import entry_point, helper, inlined, keep_loops_rolled
 from pycaffe_lite.backends.cpu.native import (
     ARGUMENT_WORDS,
     address_of,
@@ -89,6 +89,7 @@ def _poll(board: Array, part: int) -> None:
 
 @helper
 def _run_parts(board: Array, launch: Array, patience: int) -> None:
+    keep_loops_rolled()
     job, parts, args = launch[0], launch[1], address_of(launch[2:])
     if not atomic_replace(board[0], _IDLE, _TAKEN):
         for part in range(parts):  # Another of the program's threads has the team.
@@ -111,7 +112,7 @@ def _run_parts(board: Array, launch: Array, patience: int) -> None:
 @entry_point
 def _run_launches(board: Array, launches: Array, patience: int) -> None:
     for i in range(len(launches)):
-        _run_parts(board, launches[i], _ENDLESS)
+        _run_parts(board, launches[i], np.int64(_ENDLESS))
     board[0, _PATIENCE] = patience
 
 
@@ -196,8 +197,9 @@ _body: Any = None
 
 
 def _launch(board: Array, launch: Array, parts: int, args: tuple[Any, ...]) -> None:
+    keep_loops_rolled()
     launch[0], launch[1] = bind(_body, args, launch[2:]), parts
-    _run_parts(board, launch, _USUAL)
+    _run_parts(board, launch, np.int64(_USUAL))
 
 
 def parallel(body: Callable[..., None]) -> Callable[..., None]:

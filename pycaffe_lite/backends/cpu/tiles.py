@@ -6,7 +6,7 @@ import numpy as np
 
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu.finishing import finished
-from pycaffe_lite.backends.cpu.jit import helper, inlined
+from pycaffe_lite.backends.cpu.jit import helper, inlined, keep_loops_rolled
 from pycaffe_lite.backends.cpu.simd import (
     LANES,
     REGISTERS,
@@ -78,6 +78,7 @@ def multiply_panel(left: Any, panel: Array, pitch: int, result: Any) -> None:
 
     `left` is (a, a_rows, a_depth), and `result` is (c, c_rows, column, width, bias, add, finish).
     """
+    keep_loops_rolled()
     width = result[3]
     if width <= LANES:
         _multiply_panel(zeros(1), left, panel, pitch, result)
@@ -109,12 +110,13 @@ def _gather(
     b: Array, rows: Array, columns: Array, packing: int, panel: Array, slots: Array
 ) -> None:
     """`_pack_rows` for one panel, whose columns are not adjacent in b."""
+    keep_loops_rolled()
     width = len(columns)
     if width % LANES:
         for k in range(len(rows)):
             store(panel, slots[k] + width - width % LANES, LANES, zeros(1))
     if packing == COLUMNS:
-        transpose(b[rows[0] :], columns, panel, slots[: len(rows)], False)
+        transpose(b[rows[0] :], columns, panel, slots[: len(rows)], np.bool_(False))
         return
     for k in range(len(rows)):
         row, slot = rows[k], slots[k]
@@ -126,6 +128,7 @@ def _gather(
 def contract(
     part: Part, a: Array, b: Array, c: Array, bias: Array, add: bool, panels: Array, plan: Any
 ) -> None:
+    keep_loops_rolled()
     shares, tables, (slots, panel_depth, pitch, packing) = plan
     starts, a_rows, a_depth, b_depth, b_columns, c_rows = tables
     own, room = shares[part[0]], panels[part[0] * PANELS_AT_ONCE * PANEL_SIZE :]

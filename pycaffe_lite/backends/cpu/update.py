@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.backends.cpu.jit import inlined
+from pycaffe_lite.backends.cpu.jit import inlined, keep_loops_rolled
 from pycaffe_lite.backends.cpu.simd import LANES, load, sqrt, store, where_greater, zeros
 from pycaffe_lite.backends.cpu.team import Part, parallel, parts_for, vector_share
 from pycaffe_lite.backends.cpu.workspace import flat
@@ -70,6 +70,7 @@ def _update(
     part: Part, weights: Array, grads: Array, first: Array, second: Array, settings: Any
 ) -> None:
     """`first` and `second` are the history."""
+    keep_loops_rolled()
     rule, penalty, proximal, grad_scale, rate, decay, momentum, square_decay, delta = settings[:9]
     mean_correction, square_correction, sgd_rate = settings[9:]
     is_l1 = penalty == _L1

@@ -7,6 +7,7 @@ from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu import packed
 from pycaffe_lite.backends.cpu.copying import channels_last_output, clear
 from pycaffe_lite.backends.cpu.finishing import finish_with
+from pycaffe_lite.backends.cpu.jit import keep_loops_rolled
 from pycaffe_lite.backends.cpu.loops import offsets
 from pycaffe_lite.backends.cpu.team import Part, parallel, parts_for, share
 from pycaffe_lite.backends.cpu.tiles import multiply_panel
@@ -80,6 +81,7 @@ def _weight_grad(
     planes: tuple[int, int, int],
     tables: Any,
 ) -> None:
+    keep_loops_rolled()
     (x, x_corners, x_steps), (dy, dy_corners, dy_steps) = inputs, grads
     (x_plane, dy_plane, sum_plane), (x_rows, x_depth, sum_rows) = planes, tables
     sums, filters, by_columns = result

@@ -6,7 +6,7 @@ from typing import Any
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu import packed
 from pycaffe_lite.backends.cpu.finishing import Finish, store_finished
-from pycaffe_lite.backends.cpu.jit import helper
+from pycaffe_lite.backends.cpu.jit import helper, keep_loops_rolled
 from pycaffe_lite.backends.cpu.loops import offsets, pitch_of
 from pycaffe_lite.backends.cpu.simd import LANES
 from pycaffe_lite.backends.cpu.team import Part, parallel, parts_for, share
@@ -63,6 +63,7 @@ def _convolve(
     planes: tuple[int, int, int],
     tables: Any,
 ) -> None:
+    keep_loops_rolled()
     (x, corners, steps), (panels, is_reversed, factors, rows_kept) = source, kernel
     (x_plane, y_plane, w_plane), (x_rows, depth, y_rows) = planes, tables
     stage, x_points = room[part[0]], room[part[0], STAGE_SIZE:]
@@ -102,6 +103,7 @@ def _convolve(
 def _store_tile(
     products: Array, plane: int, stage: Array, result: Any, tile: int, channel: int, width: int
 ) -> None:
+    keep_loops_rolled()
     y, (height, length, step, _, outputs), finish = result
     down, across = -(-height // outputs), -(-length // outputs)
     image, top, left = (

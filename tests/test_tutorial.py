@@ -42,7 +42,7 @@ def test_it_leads_from_pictures_to_an_export_that_scores_as_the_net_does(monkeyp
     in_net, in_onnx = tutorial["scores"](weights)
     assert in_net > 0.2
     assert in_onnx == pytest.approx(in_net, abs=1e-4)
-    with Image.open("data/boxes.jpg") as picture:
+    with Image.open("data/boxes/0000.png") as picture:
         assert picture.size == (512, 512)
 
     spec = read_net(tutorial["NET"])

@@ -2,23 +2,34 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.backends.reference.lrn import Neighborhood
 from pycaffe_lite.backends.window import Window
 
 
+class Weights(Protocol):
+    """What a plan needs of `core.storage.Buffer`."""
+
+    shape: Shape
+
+    def read(self) -> Array: ...
+
+    def free_until_needed(self, refill: Callable[[Array], None]) -> None: ...
+
+
 class Convolve(NamedTuple):
-    w: Array
+    w: Weights
     window: Window
     groups: int
 
 
 class Multiply(NamedTuple):
-    """y = x wᵀ, with each item of x flattened."""
+    """y = x wᵀ, or x w if w `is_transposed`, with each item of x flattened."""
 
-    w: Array
+    w: Weights
+    is_transposed: bool
 
 
 class Affine(NamedTuple):
@@ -82,7 +93,7 @@ class Instruction:
     operation: Operation
     inputs: Sequence[Tensor]
     outputs: Sequence[Tensor]
-    packed: dict[object, Array] = field(default_factory=dict)
+    packed: dict[object, Any] = field(default_factory=dict)
     """Where the backend keeps its copies of the weights, for as long as those are unchanged."""
 
 

@@ -20,7 +20,9 @@ def fill(blob: Blob, filler: pb.FillerParameter) -> None:
         raise NetError(not_one_of("the filler's type", filler.type, _FILLERS))
     if filler.sparse != -1 and filler.type != "gaussian":
         raise NetError(f"only the gaussian filler can be sparse, not {filler.type}")
-    if blob.count:
+    # A new blob is zeros already, and takes no memory while its weights file is being read.
+    is_done = filler.type == "constant" and not filler.value and blob.values.storage.is_blank
+    if blob.count and not is_done:
         _FILLERS[filler.type](blob.values.write_on_host(), filler)
 
 

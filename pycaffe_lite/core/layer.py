@@ -127,7 +127,7 @@ class Layer:
     def operations(self) -> Sequence[Operation]:
         """What `forward` does at the present shapes, as steps in turn, if they can say it.
 
-        A compiled plan merges these. Only products may refer to the weights; others copy them.
+        A compiled plan merges these. Only products refer to the weights; others copy them.
         """
         return ()
 

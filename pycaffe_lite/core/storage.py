@@ -4,6 +4,7 @@ import weakref
 from collections.abc import Callable
 from contextvars import ContextVar
 from copy import copy
+from functools import partial
 from math import prod
 from typing import NamedTuple, Self
 
@@ -50,7 +51,9 @@ class Storage:
         self.edition = object()
         """Is replaced whenever the elements may change, except through a view that Python holds."""
         self.owed_by: Callable[[Storage], None] | None = None
-        """A pass that has left the elements out. When called, it hands them to `receive`."""
+        """Set while the elements are left out. A call to it supplies them."""
+        self.may_be_freed = True
+        """False once another blob shares it, or it has had to be refilled."""
         self._lent: Callable[[], Array | None] = _nothing
         self._capacity = -1
         self._copies: dict[bool, Array] = {}  # By whether they are on the device.
@@ -90,6 +93,11 @@ class Storage:
         return bool(self._copies)
 
     @property
+    def is_blank(self) -> bool:
+        """Whether the elements are still the zeros that they start as."""
+        return not (self._copies or self.owed_by)
+
+    @property
     def is_fresh_on_host(self) -> bool:
         return False in self._fresh
 
@@ -118,7 +126,8 @@ class Storage:
 
     def receive(self, values: Array) -> None:
         """Sets the elements from a host array, which is channels-last or in Caffe's order."""
-        self.owed_by, flat = None, self.flat(values.size, keep=False, dirty=True, host=True)
+        self.owed_by = None
+        flat = self.flat(values.size, keep=False, dirty=True, host=True)
         is_turned = not (values.flags.c_contiguous or self.pinned)
         self.channels_last = values.shape if is_turned else None
         target = channels_last_view(flat, values.shape) if is_turned else flat.reshape(values.shape)
@@ -126,6 +135,20 @@ class Storage:
             target[...] = values
         else:
             backends.current().copy(values, target)
+
+    def free_until_needed(self, shape: Shape, refill: Callable[[Array], None]) -> None:
+        """Gives the memory up, if nobody else uses it. `refill` can write the elements again."""
+        if self.may_be_freed and not (self.is_held or self.watchers) and len(self._copies) == 1:
+            self.may_be_freed, self.owed_by = (
+                False,
+                partial(Storage._refill, shape=shape, refill=refill),
+            )
+            self._fresh, self._copies = set(), {}
+
+    def _refill(self, shape: Shape, refill: Callable[[Array], None]) -> None:
+        elements = aligned_zeros(self._capacity, np.float32)
+        refill(elements[: prod(shape)].reshape(shape))
+        self._copies, self._fresh, self.owed_by = {False: elements}, {False}, None
 
     def watch(self, watcher: Callable[[], None]) -> None:
         """Calls it before Python can next change the elements: at once, if Python holds them."""
@@ -147,6 +170,8 @@ class Storage:
         side = ops.on_device and not host
         if count > self._capacity:
             self.reserve(count)
+        if side not in self._fresh:
+            self.catch_up()  # Another thread may just have freed it.
         if side not in self._fresh:
             if side not in self._copies:
                 allocate = ops.xp.zeros if side else aligned_zeros
@@ -284,4 +309,7 @@ class Buffer:
         backends.current().copy(contents, self.write_any(like=contents))
 
     def share(self, owner: "Buffer") -> None:
-        self.storage = owner.storage
+        self.storage, owner.storage.may_be_freed = owner.storage, False
+
+    def free_until_needed(self, refill: Callable[[Array], None]) -> None:
+        self.storage.free_until_needed(self.shape, refill)

@@ -7,7 +7,7 @@ import numpy as np
 
 from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.data.images import decode_image
-from pycaffe_lite.dialects.ssd.resizing import Resize
+from pycaffe_lite.data.resizing import Resize
 from pycaffe_lite.errors import FileError, locating
 from pycaffe_lite.export.feeding import Port
 from pycaffe_lite.export.onnx_file import OnnxFile

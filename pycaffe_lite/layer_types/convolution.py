@@ -140,7 +140,7 @@ class Convolution(ConvolutionBase):
     def operations(self) -> Sequence[Operation]:
         if self.axis != 1 or len(self.spec.bottom) > 1:
             return ()
-        product = Convolve(self.weight.values.read(), self.window, self.groups)
+        product = Convolve(self.weight.values, self.window, self.groups)
         return [product, Affine(shift=doubles(self.bias).ravel() if self.bias else 0)]
 
     def apply(self, x: Array, w: Array, b: Array | None, y: Array) -> None:

@@ -60,7 +60,10 @@ class InnerProduct(Layer):
     def operations(self) -> Sequence[Operation]:
         if self.axis != 1:
             return ()
-        return [Multiply(self.matrix()), Affine(shift=doubles(self.bias) if self.bias else 0)]
+        return [
+            Multiply(self.weight.values, self.transpose),
+            Affine(shift=doubles(self.bias) if self.bias else 0),
+        ]
 
     def unit_shape(self, param: Blob) -> Shape:
         if self.transpose and param.shape == self.weight.shape:

@@ -7,9 +7,9 @@ import pytest
 from google.protobuf import text_format
 
 from pycaffe_lite.data.resampling import resample
+from pycaffe_lite.data.resizing import Resize
 from pycaffe_lite.dialects.ssd.distortion import Distortion
 from pycaffe_lite.dialects.ssd.noise import Noise, through_jpeg
-from pycaffe_lite.dialects.ssd.resizing import Resize
 from pycaffe_lite.schema import messages as pb
 
 IMAGE = np.random.RandomState(0).randint(0, 256, (3, 36, 48)).astype(np.uint8)

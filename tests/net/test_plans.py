@@ -17,7 +17,7 @@ from pycaffe_lite.backends.cpu import packed
 from pycaffe_lite.backends.cpu.plan import products
 from pycaffe_lite.backends.reference import Backend
 from pycaffe_lite.schema import messages as pb
-from tests.support import assert_close, inputs, layer
+from tests.support import assert_close, inputs, layer, weights_of
 
 WIDTHS = [1, 2, 3, 8, 10, 16, 17, 33, 48, 65, 130]
 
@@ -162,6 +162,25 @@ def test_weights_are_packed_once_for_all_sizes(monkeypatch):
         x = picture(net, side)
         assert_close(net.forward(x=x)["y"], expected(text, x)["y"], 2e-5)
     assert len(packings) == 1
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+@pytest.mark.parametrize("transpose", ["true", "false"])
+def test_packed_weights_take_the_place_of_the_plain_ones_which_come_back_exactly(batch, transpose):
+    settings = f"inner_product_param {{ num_output: 301 transpose: {transpose} }}"
+    text = inputs(x=(batch, 140, 3, 3)) + conv("x", "a", 150, 3, "pad: 1 group: 2")
+    text += layer("InnerProduct", "a", "y", settings)
+    x, weights = picture(warm := build(text)), weights_of(warm)
+    warm.forward()
+    tracemalloc.start()
+    (net := build(text)).forward(x=x)
+    kept, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert kept < 1.6 * sum(w.nbytes for w in weights)
+    np.testing.assert_equal(weights_of(deepcopy(net)), weights)
+    net.blobs["x"].reshape(*(x := np.concatenate([x, -x])).shape)
+    assert_close(net.forward(x=x)["y"], expected(text, x)["y"], 2e-5)
+    np.testing.assert_equal(weights_of(net), weights)
 
 
 def test_looking_at_blobs_changes_no_bit():

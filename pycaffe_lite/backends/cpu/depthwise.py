@@ -23,7 +23,7 @@ _STRIP = 8
 
 
 def applies(w: Array, groups: int) -> bool:
-    return bool(1 < groups == len(w) and w.shape[1] == 1)
+    return bool(1 < groups == w.shape[0] and w.shape[1] == 1)
 
 
 def convolve(x: Array, w: Array, bias: Array | None, y: Array, window: Window) -> None:

@@ -21,6 +21,10 @@ def pack(w: Array) -> tuple[Array, Array]:
     return rows, np.isfinite(rows.sum(axis=1))
 
 
+def unpack(packed: tuple[Array, Array], w: Array) -> None:
+    copy_slice(packed[0][:, : len(w)], w.T)
+
+
 def multiply(x: Array, packed: tuple[Array, Array], y: Array, finish: Finish) -> None:
     parts = parts_for(x.size * y.size)
     picks = scratch("sums", parts * x.size, np.int32).reshape(parts, -1)

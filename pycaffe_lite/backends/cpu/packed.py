@@ -45,9 +45,11 @@ def pack_groups(w: Array, allocate: Callable[[int], Array]) -> Array:
     return panels
 
 
-def add_unpacked(panels: Array, w: Array) -> None:
+def unpack(panels: Array, w: Array, *, add: bool = False) -> None:
+    """Into (filters, channels, taps...)."""
+    w = w.reshape(len(panels), -1, *panels.shape[3:1:-1])
     for as_given, as_panels in _matching_parts(w, panels):
-        copy_slice(as_panels, as_given, add=True)
+        copy_slice(as_panels, as_given, add=add)
 
 
 def _matching_parts(w: Array, panels: Array) -> Iterator[tuple[Array, Array]]:

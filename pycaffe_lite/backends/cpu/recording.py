@@ -40,26 +40,23 @@ def _refill(call: Callable[[], Any], arrays: Sequence[Array]) -> None:
         array[...] = values
 
 
-def repeating(notes: Notes, *, ends_request: bool = False) -> list[Callable[[], object]]:
-    """Calls that do the noted work again. `ends_request` lets the workers sleep soon after."""
-    runs = [list(run) for _, run in groupby(notes, lambda note: isinstance(note, Launch))]
-    last = next((run for run in reversed(runs) if isinstance(run[0], Launch)), None)
+def repeating(notes: Notes) -> list[Callable[[], object]]:
+    """Calls that do the noted work again."""
     calls: list[Any] = []
-    for run in runs:
-        calls += (
-            [_Launches(run, ends_request and run is last)] if isinstance(run[0], Launch) else run
-        )
+    for are_launches, group in groupby(notes, lambda note: isinstance(note, Launch)):
+        run = list(group)
+        calls += [_Launches(run)] if are_launches else run
     return calls
 
 
 class _Launches:
-    def __init__(self, launches: Sequence[Any], is_last: bool) -> None:
-        self._keeps_alive, self._is_last = launches, is_last
+    def __init__(self, launches: Sequence[Any]) -> None:
+        self._keeps_alive = launches
         self._words = np.array([launch.words for launch in launches])
         self._parts = max(launch.parts for launch in launches)
 
     def __call__(self) -> None:
-        run_launches(self._words, self._parts, self._is_last)
+        run_launches(self._words, self._parts)
 
 
 class TunedRecording(Backend):

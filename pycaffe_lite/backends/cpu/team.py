@@ -88,7 +88,7 @@ def _poll(board: Array, part: int) -> None:
 
 
 @helper
-def _run_parts(board: Array, launch: Array, patience: int) -> None:
+def _run_parts(board: Array, launch: Array, patience: np.int64) -> None:
     keep_loops_rolled()
     job, parts, args = launch[0], launch[1], address_of(launch[2:])
     if not atomic_replace(board[0], _IDLE, _TAKEN):
@@ -110,10 +110,10 @@ def _run_parts(board: Array, launch: Array, patience: int) -> None:
 
 
 @entry_point
-def _run_launches(board: Array, launches: Array, patience: int) -> None:
+def _run_launches(board: Array, launches: Array) -> None:
     for i in range(len(launches)):
         _run_parts(board, launches[i], np.int64(_ENDLESS))
-    board[0, _PATIENCE] = patience
+    board[0, _PATIENCE] = _USUAL
 
 
 class _Team:
@@ -188,9 +188,14 @@ def noting(notes: Notes | None) -> Iterator[None]:
         _caller.notes = outer
 
 
-def run_launches(words: Array, most_parts: int, is_last: bool) -> None:
+def run_launches(words: Array, most_parts: int) -> None:
     _TEAM.wake(most_parts)
-    _run_launches(_TEAM.board, words, _BRIEF if is_last else _USUAL)
+    _run_launches(_TEAM.board, words)
+
+
+def let_workers_rest() -> None:
+    """No kernel is expected soon."""
+    _TEAM.board[0, _PATIENCE] = _BRIEF
 
 
 _body: Any = None

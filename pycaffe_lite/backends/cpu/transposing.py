@@ -56,7 +56,9 @@ def _square(
 
 
 @helper
-def transpose(source: Array, reads: Array, target: Array, writes: Array, add: bool) -> None:
+def transpose(
+    source: Array, reads: Array, target: Array, writes: Array, add: bool | np.bool_
+) -> None:
     """target[writes[j] + i] = source[reads[i] + j], for every i and j."""
     whole = len(reads) // LANES * LANES
     for first in range(0, len(writes), LANES):

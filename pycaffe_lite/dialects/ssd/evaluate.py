@@ -6,6 +6,7 @@ import numpy as np
 
 from pycaffe_lite.core import Array, Blobs, Layer, NetError, Role, register
 from pycaffe_lite.data.lists import numbered_lines, place, whole_number
+from pycaffe_lite.data.resizing import Resize
 from pycaffe_lite.dialects.ssd.objects import (
     BOX,
     COLUMNS,
@@ -15,7 +16,6 @@ from pycaffe_lite.dialects.ssd.objects import (
     check_rows,
     read_objects,
 )
-from pycaffe_lite.dialects.ssd.resizing import Resize
 from pycaffe_lite.errors import FileError
 from pycaffe_lite.files import locate
 from pycaffe_lite.layer_types.boxes import overlaps

@@ -5,8 +5,8 @@ import numpy as np
 from pycaffe_lite.core import Array, NetError
 from pycaffe_lite.data.images import decode_image, encode_image
 from pycaffe_lite.data.resampling import to_bytes
+from pycaffe_lite.data.resizing import per_channel
 from pycaffe_lite.dialects.ssd.distortion import to_hsv
-from pycaffe_lite.dialects.ssd.resizing import per_channel
 from pycaffe_lite.schema import messages as pb
 
 _LUMA = np.array([0.114, 0.587, 0.299], np.float32)

@@ -4,9 +4,9 @@ import numpy as np
 
 from pycaffe_lite.core import Array, NetError, Shape
 from pycaffe_lite.core.random import STREAM
+from pycaffe_lite.data.resizing import Resize
 from pycaffe_lite.data.transform import Transform
 from pycaffe_lite.dialects.ssd.noise import Noise
-from pycaffe_lite.dialects.ssd.resizing import Resize
 from pycaffe_lite.schema import messages as pb
 
 

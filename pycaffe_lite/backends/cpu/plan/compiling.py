@@ -21,7 +21,7 @@ from pycaffe_lite.backends.cpu.plan.steps import Chain, steps_for
 from pycaffe_lite.backends.cpu.pooling import pool
 from pycaffe_lite.backends.cpu.recording import plain, repeating
 from pycaffe_lite.backends.cpu.softmax import softmax
-from pycaffe_lite.backends.cpu.team import Notes, noting
+from pycaffe_lite.backends.cpu.team import Notes, let_workers_rest, noting
 from pycaffe_lite.backends.cpu.workspace import flat, working_in
 from pycaffe_lite.backends.operations import Instruction, Request, Tensor
 from pycaffe_lite.backends.reference import Backend
@@ -51,7 +51,8 @@ class TunedPlans(Backend):
                 else:
                     self._run_instruction(step, arrays, notes)
                 hand_over(step.outputs)
-        return repeating(notes, ends_request=True)
+            plain(let_workers_rest)
+        return repeating(notes)
 
     def _run_instruction(
         self, step: Instruction, arrays: dict[Tensor, Array], notes: Notes

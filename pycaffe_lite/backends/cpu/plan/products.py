@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from math import prod
+from typing import Any, cast
 
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu import depthwise, matrix_vector, packed
@@ -13,29 +14,45 @@ from pycaffe_lite.backends.cpu.winograd.tiling import pays
 from pycaffe_lite.backends.cpu.workspace import scratch
 from pycaffe_lite.backends.operations import Convolve, Instruction, Multiply
 
+_WORTH_FREEING = 1 << 14
+
 
 def launch_product(
     product: Instruction, x: Array, y: Array, finish: Finish, keeps_ties: bool
 ) -> None:
-    def weights(pack: Callable[..., Array], *args: object) -> Array:
-        if pack not in product.packed:
-            with noting(None):
-                product.packed[pack] = pack(*args)
-        return product.packed[pack]
-
     match product.operation:
-        case Multiply(w) if len(x) == 1:
-            matrix_vector.multiply(_as_rows(x), weights(matrix_vector.pack, w), y, finish)
-        case Multiply(w):
-            packed.multiply(_as_rows(x), weights(packed.pack, w, 1), y, finish)
+        case Multiply() if len(x) == 1:
+            rows = _packed(product, matrix_vector.pack, matrix_vector.unpack)
+            matrix_vector.multiply(_as_rows(x), rows, y, finish)
+        case Multiply():
+            packed.multiply(_as_rows(x), _packed(product, packed.pack, packed.unpack, 1), y, finish)
         case Convolve(w, window, groups) if depthwise.applies(w, groups):
-            depthwise.convolve_packed(x, weights(depthwise.by_tap, w), y, window, finish)
-        case Convolve(w, window, groups):
-            is_tiled = not keeps_ties and pays(
-                w.shape[1], len(w) // groups, window, y.shape, y.shape
+            depthwise.convolve_packed(
+                x, _packed(product, depthwise.by_tap, None), y, window, finish
             )
+        case Convolve(w, window, groups):
+            filters, channels = w.shape[0] // groups, w.shape[1]
+            is_tiled = not keeps_ties and pays(channels, filters, window, y.shape, y.shape)
             convolve = winograd.convolve if is_tiled else packed.convolve
-            convolve(x, weights(packed.pack, w, groups), y, window, finish)
+            convolve(x, _packed(product, packed.pack, packed.unpack, groups), y, window, finish)
+
+
+def _packed(
+    product: Instruction,
+    pack: Callable[..., Any],
+    unpack: Callable[[Any, Array], None] | None,
+    *args: object,
+) -> Any:
+    """The packed copy. It stands in for the weights themselves until someone asks for those."""
+    if pack not in product.packed:
+        operation = cast(Convolve | Multiply, product.operation)
+        is_transposed = isinstance(operation, Multiply) and operation.is_transposed
+        with noting(None):
+            w = operation.w.read()
+            product.packed[pack] = form = pack(w.T if is_transposed else w, *args)
+        if unpack and w.size >= _WORTH_FREEING:
+            operation.w.free_until_needed(lambda w: unpack(form, w.T if is_transposed else w))
+    return product.packed[pack]
 
 
 def _as_rows(x: Array) -> Array:

@@ -67,7 +67,7 @@ def weight_grad(x: Array, dy: Array, dw: Array, window: Window, groups: int) -> 
     factors = weights.tap_factors(window.kernel[0])
     _weight_grad(parts, tuple(inputs), tuple(grads), result, factors, room, planes, tables)
     for panels in sums.reshape(-1, *shape):
-        packed.add_unpacked(panels, by_group)
+        packed.unpack(panels, dw, add=True)
 
 
 @parallel

@@ -108,7 +108,7 @@ class Request:
     """Each function is shown its tensor's values, which it must copy."""
     needed_later: set[Tensor]
     """What later layers read. Other outputs are only looked at, which must change no result."""
-    keeps_ties: bool
-    """Whether equal windows must give equal sums, to the last bit."""
+    sums_directly: bool
+    """Whether each of a convolution's sums must follow from its own window alone, to the bit."""
     workspace: dict[str, Array]
     """Memory that plans share if they never run at once."""

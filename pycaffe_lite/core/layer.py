@@ -210,6 +210,11 @@ class Layer:
         if param is not None and param.needs_grad:
             self.ops.copy(self.ops.channel_sums(dy, times), param.grads.update(-1), add=True)
 
+    @classmethod
+    def declares(cls, attribute: str) -> bool:
+        """Whether its own class sets it. A subclass may compute something else than its base."""
+        return attribute in vars(cls)
+
     def fill_params(self) -> None:
         for blob, filler in self.unfilled:
             fill(blob, filler)

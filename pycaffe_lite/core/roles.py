@@ -37,7 +37,7 @@ class Role(Flag):
     PROBABILITIES = auto()
     """It turns scores into the prediction that an export gives in their place."""
     SHOWS_TIES = auto()
-    """A top says which of equal values came first, so rounding must leave them equal."""
+    """A top shows whether values are equal, so rounding must leave them so."""
     POOLS_GLOBALLY = auto()
     AVERAGES_PADDING = auto()
     BATCH_STATISTICS = auto()

@@ -86,7 +86,7 @@ class Storage:
         """Gives the memory up. The elements are zeros again."""
         self._copies, self._fresh, self._spare = {}, set(), None
         self.pinned, self.channels_last = False, None
-        self.edition, self._lent = object(), _nothing
+        self.edition, self._lent, self.owed_by = object(), _nothing, None
 
     @property
     def has_memory(self) -> bool:
@@ -118,6 +118,7 @@ class Storage:
 
     def bits(self) -> Array:
         """The host's copy, in a form in which NaN equals itself."""
+        self.catch_up()
         return self._copies[False].view(np.int32)
 
     def catch_up(self) -> None:
@@ -206,6 +207,7 @@ class Storage:
         )
 
     def place(self, placement: Placement) -> None:
+        """Repeats a `swap` of storages that are on the host alone, and that Python never held."""
         self._copies[False], self._spare, self.channels_last, *_ = placement
         self._capacity = len(placement.array)
 

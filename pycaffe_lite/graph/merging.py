@@ -19,8 +19,7 @@ def fused(graph: Graph, ops: Sequence[Op]) -> Iterator[Sequence[Op]]:
 
 def _chain_length(graph: Graph, ops: Sequence[Op]) -> int:
     for length, (op, part) in enumerate(zip(ops, _FUSED_CHAIN, strict=False)):
-        # A subclass may compute something else, so it has to say for itself that it fuses.
-        if "fuses_as" not in vars(type(op.layer)) or op.layer.fuses_as != part:
+        if not op.layer.declares("fuses_as") or op.layer.fuses_as != part:
             return length
         follows = length == 0 or (op.in_place and op.bottoms == ops[length - 1].tops)
         # The kernel keeps the normalized values for backward, but no others.

@@ -3,7 +3,7 @@
 from math import inf, log
 from typing import Any
 
-from pycaffe_lite.core import Array, Blobs, NetError, register
+from pycaffe_lite.core import Array, Blobs, NetError, Role, register
 from pycaffe_lite.layer_types.activations import Elementwise
 
 
@@ -39,6 +39,7 @@ class Clip(Elementwise):
 class Threshold(Elementwise):
     """y = 1 where x > threshold, else 0."""
 
+    roles = Role.PER_CHANNEL | Role.SHOWS_TIES
     works_in_place = True
     differentiable_bottoms = ()
 

@@ -14,6 +14,9 @@ from pycaffe_lite.core.blob import doubles
 from pycaffe_lite.core.storage import Buffer
 from pycaffe_lite.schema import messages as pb
 
+_FARTHEST_MEAN = 1000
+"""In standard deviations."""
+
 
 @register("BatchNorm")
 class BatchNorm(Layer):
@@ -82,7 +85,8 @@ class BatchNorm(Layer):
             return ()
         mean, variance = self._averages(*(blob.values.read() for blob in self.slots))
         scale = 1 / np.sqrt(variance.astype(np.float64) + self.eps)
-        return [Affine(scale, -mean * scale)]
+        # One multiply-add would lose the digits of inputs that lie close to a distant mean.
+        return () if (abs(mean * scale) > _FARTHEST_MEAN).any() else [Affine(scale, -mean * scale)]
 
     def _averages(self, mean_sum: Array, variance_sum: Array, weight: Array) -> tuple[Array, Array]:
         """The stored mean and variance: zeros until the layer has seen data."""

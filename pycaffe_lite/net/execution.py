@@ -76,7 +76,7 @@ class Execution:
             return steps_of(self._graph, span)
         if backends.current().on_device:
             return self._whole_on_device
-        return self._whole_on_host if backends.current().compiles_plans else self._whole
+        return self._whole_on_host if backends.current().compiles_passes else self._whole
 
     def _watched_forward(self, node: Node, debug_info: bool) -> float:
         self._call("before_forward", node)

@@ -19,6 +19,10 @@ class _Recording(NamedTuple):
     start: Sequence[Placement]
     """Kept so that its arrays' identities stay theirs."""
 
+    def move_arrays(self) -> None:
+        for storage, placement in self.moves:
+            storage.place(placement)
+
 
 class HostReplay:
     """Does `work`, which must launch the same kernels for as long as `state` stays equal."""
@@ -46,8 +50,11 @@ class HostReplay:
                 storage.edition = object()
             for call in recording.calls:
                 call()
-            for storage, placement in recording.moves:
-                storage.place(placement)
+            try:
+                recording.move_arrays()
+            except BaseException:  # Ctrl-C half-way would leave two blobs with one array.
+                recording.move_arrays()
+                raise
         else:
             self._record(key, start)
         return 0.0

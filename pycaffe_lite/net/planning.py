@@ -6,7 +6,6 @@ its inputs and weights, and computes such a blob when someone first touches it.
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import groupby
 from weakref import WeakKeyDictionary
 
@@ -26,6 +25,8 @@ from pycaffe_lite.schema import messages as pb
 _SPANS_KEPT = 8
 _TOUCHES_SERVED_SINGLY = 2
 """After that many, someone is probably looking at every blob."""
+_LARGEST_ORDINARY_INPUT = 1024
+"""A larger value, such as one that stands for "no data", must not leak out of its windows."""
 
 
 class _Shared:
@@ -33,7 +34,7 @@ class _Shared:
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self.keeps_ties = bool(graph.having(Role.SHOWS_TIES))
+        self.shows_ties = bool(graph.having(Role.SHOWS_TIES))
         self.workspace: dict[str, Array] = {}
         self._prepared: dict[Layer, Prepared] = {}
 
@@ -60,7 +61,7 @@ class Plans:
 
     def apply_to(self, span: Sequence[Node]) -> bool:
         """A lone layer has nothing to merge with, and whoever runs one will look at its tops."""
-        return self.suit_net and len(span) > 1 and backends.current().compiles_plans
+        return self.suit_net and len(span) > 1 and backends.current().compiles_passes
 
     def steps(self, span: Sequence[Node]) -> "Sequence[Node | PlannedStretch]":
         if (steps := self._by_span.pop(ends := (*span[:1], *span[-1:]), None)) is None:
@@ -105,12 +106,19 @@ class PlannedStretch:
         self._held: list[Prepared] = []
         self._owed: list[Storage] = []
         self._debt: _Debt | None = None
+        self._inputs: list[tuple[Buffer, Array]] = []
+        self._has_outliers = False
 
     def forward(self) -> float:
         is_current = self._state == self._present_state() and not self._was_touched()
-        if is_current and all(prepared.held_are_unchanged() for prepared in self._held):
+        is_current = is_current and all(prepared.held_are_unchanged() for prepared in self._held)
+        if is_current and self._fetch_inputs() == self._has_outliers:
             for call in self._calls:
                 call()
+        elif self._computes_its_weights():
+            self._state, self._owed = None, []
+            for node in self._nodes:
+                node.forward()
         else:
             self._compile()
         for storage in self._owed:
@@ -124,6 +132,20 @@ class PlannedStretch:
     def _was_touched(self) -> bool:
         return bool(self._debt and self._debt.touches) or any(x.pinned for x in self._owed)
 
+    def _computes_its_weights(self) -> bool:
+        """A script may have made a blob the weights of a later layer."""
+        tops = {blob.values.storage for node in self._nodes for blob in node.top}
+        return any(blob.values.storage in tops for own in self._params for blob in own)
+
+    def _fetch_inputs(self) -> bool:
+        """Returns whether a picture among them has outliers. NaN is one."""
+        has_outliers = False
+        for buffer, kept in self._inputs:
+            kept[...] = buffer.read_any()
+            if kept.ndim == 4 and kept.size:
+                has_outliers |= not max(kept.max(), -kept.min()) <= _LARGEST_ORDINARY_INPUT
+        return has_outliers
+
     def _compile(self) -> None:
         self._state, self._calls, self._held, trace = None, (), [], Trace()
         for node in self._nodes:
@@ -133,28 +155,22 @@ class PlannedStretch:
         if self._debt and self._debt.touches:
             self._looked_at.update(x for x in self._owed if x.owed_by is None)
 
-        inputs, calls = {}, []
-        for buffer, tensor in trace.inputs.values():
-            inputs[tensor] = kept = buffer.read_any().copy("K")
-            calls.append(partial(_fetch, buffer, kept))
-        needed = {trace.written[x][1] for x in self._needed_later if x in trace.written}
+        inputs = {x: np.empty_like(buffer.read_any()) for buffer, x in trace.inputs.values()}
+        self._inputs = [(buffer, inputs[x]) for buffer, x in trace.inputs.values()]
+        self._has_outliers = self._fetch_inputs()
+        needed = {trace.written[x] for x in self._needed_later if x in trace.written}
         outputs, owed, shown = [], {}, {*self._needed_later, *self._looked_at, *trace.inputs}
-        for storage, (_, tensor) in trace.written.items():
+        for storage, tensor in trace.written.items():
             if storage.pinned or storage in shown:
                 outputs.append((tensor, storage.receive))
             else:
                 owed[storage] = tensor
         ops, shared = backends.current(), self._shared
-        request = Request(
-            trace.instructions, inputs, outputs, needed, shared.keeps_ties, shared.workspace
-        )
-        self._calls = [*calls, *ops.run_plan(request)]
+        directly = shared.shows_ties or self._has_outliers
+        request = Request(trace.instructions, inputs, outputs, needed, directly, shared.workspace)
+        self._calls = ops.run_plan(request)
         self._debt = _Debt(ops, replace(request, outputs=(), workspace={}), owed)
         self._owed, self._state = list(owed), self._present_state()
-
-
-def _fetch(buffer: Buffer, kept: Array) -> None:
-    kept[...] = buffer.read_any()
 
 
 def _needed_later(nodes: Sequence[Node], graph: Graph) -> set[Storage]:

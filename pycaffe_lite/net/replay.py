@@ -145,7 +145,7 @@ def _needs_host(step: Step) -> bool:
 
 def _needs_python(step: Step) -> bool:
     return not all(
-        "uses_only_ops" in vars(type(node.layer))
+        node.layer.declares("uses_only_ops")
         and node.layer.uses_only_ops
         and not any(y.loss_weight for y in node.op.tops)
         for node in _nodes_of(step)

@@ -23,8 +23,7 @@ def can_plan(node: Node) -> bool:
 
 
 def _own_operations(layer: Layer) -> Sequence[Operation]:
-    # A subclass may compute something else, so it has to describe itself.
-    return layer.operations() if "operations" in vars(type(layer)) else ()
+    return layer.operations() if layer.declares("operations") else ()
 
 
 class Prepared:
@@ -43,6 +42,7 @@ class Prepared:
         return editions == self._editions and self.held_are_unchanged()
 
     def held_are_unchanged(self) -> bool:
+        """Those that Python has let go of are compared one last time."""
         still_held = [(storage, bits) for storage, bits in self.held if storage.is_held]
         if not all(np.array_equal(storage.bits(), bits) for storage, bits in self.held):
             return False
@@ -57,7 +57,7 @@ class Trace:
         self.instructions: list[Instruction] = []
         self.inputs: dict[Storage, tuple[Buffer, Tensor]] = {}
         """What was read before anything had been written to it."""
-        self.written: dict[Storage, tuple[Buffer, Tensor]] = {}
+        self.written: dict[Storage, Tensor] = {}
 
     def add(self, node: Node, prepared: Prepared) -> None:
         layer = node.layer
@@ -68,7 +68,7 @@ class Trace:
         if steps and isinstance(steps[0], operations.Reshape):
             for blob in node.top:
                 if blob.values.storage is not bottom[0].values.storage:
-                    self.written[blob.values.storage] = blob.values, self._reshaped(xs[0], blob)
+                    self.written[blob.values.storage] = self._reshaped(xs[0], blob)
             return
         if not steps:
             prepared.standalone = prepared.standalone or Standalone(layer)
@@ -79,13 +79,13 @@ class Trace:
             xs = results
         for blob, y in zip(node.top, ys, strict=True):
             if blob.values.storage not in (x.values.storage for x in bottom) or node.op.in_place:
-                self.written[blob.values.storage] = blob.values, y
+                self.written[blob.values.storage] = y
 
     def _read(self, blob: Blob) -> Tensor:
-        values = blob.values
-        if not (known := self.written.get(values.storage) or self.inputs.get(values.storage)):
-            known = self.inputs[values.storage] = values, Tensor(blob.shape)
-        return self._reshaped(known[1], blob)
+        storage = blob.values.storage
+        if not (x := self.written.get(storage)):
+            _, x = self.inputs.setdefault(storage, (blob.values, Tensor(blob.shape)))
+        return self._reshaped(x, blob)
 
     def _reshaped(self, x: Tensor, like: Blob) -> Tensor:
         if x.shape == like.shape:

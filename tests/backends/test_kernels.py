@@ -16,7 +16,7 @@ import pytest
 
 from pycaffe_lite import backends
 from pycaffe_lite.backends.arrays import channels_last_view
-from pycaffe_lite.backends.cpu import plans
+from pycaffe_lite.backends.cpu import remembering
 from pycaffe_lite.backends.cpu.winograd import backward as winograd
 from pycaffe_lite.backends.reference.lrn import Neighborhood
 from pycaffe_lite.backends.reference.normalization import ScaledOutput
@@ -120,6 +120,20 @@ def test_gradients_by_winograds_method(seed, monkeypatch):
     compare("convolve_weight_grad", x, y, w, window, groups)
 
 
+@pytest.mark.parametrize("groups", [1, 20], ids=["winograd", "depthwise"])
+@pytest.mark.parametrize("size", [(1, 1), (1, 4), (4, 1)])
+@pytest.mark.parametrize("pad", [0, 2], ids=["result", "input"])
+def test_a_batch_of_maps_with_an_axis_of_length_one(groups, size, pad, monkeypatch):
+    monkeypatch.setattr(winograd, "applies", lambda *_: True)
+    r, window = random.Random(0), Window((3, 3), (1, 1), (pad, pad), (1, 1))
+    w, sizes = np.ascontiguousarray(tensor(r, 20, 20 // groups, 3, 3)), [np.add(size, 2), size]
+    for _ in range(8):  # Memory orders.
+        x, y = (tensor(r, 3, 20, *map(int, n)) for n in (sizes[::-1] if pad else sizes))
+        compare("convolve", x, w, None, y, window, groups)
+        compare("convolve_input_grad", y, w, x, window, groups)
+        compare("convolve_weight_grad", x, y, w, window, groups)
+
+
 def test_suppression(seed):
     r, generator = random.Random(seed), np.random.default_rng(seed)
     corners = generator.integers(0, 12, (r.randint(1, 4), r.choice([0, 1, 90]), 4))
@@ -208,7 +222,7 @@ def test_fused_update(rule, penalty, proximal):
 
 
 def test_plans_for_ever_new_shapes_stay_within_their_budget(monkeypatch):
-    monkeypatch.setattr(plans, "TABLE_BUDGET", 1 << 20)
+    monkeypatch.setattr(remembering, "TABLE_BUDGET", 1 << 20)
     w, window = np.ones((2, 1, 1, 1), np.float32), Window((1, 1), (1, 1), (0, 0), (1, 1))
 
     def convolve(width):
@@ -222,7 +236,7 @@ def test_plans_for_ever_new_shapes_stay_within_their_budget(monkeypatch):
         convolve(width)
     kept, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert kept < 2 * plans.TABLE_BUDGET
+    assert kept < 2 * remembering.TABLE_BUDGET
 
 
 def big_product(seed):

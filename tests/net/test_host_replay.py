@@ -7,6 +7,7 @@ import pytest
 
 import pycaffe_lite as caffe
 from pycaffe_lite.backends.cpu import TunedBackend
+from pycaffe_lite.core.storage import Storage
 from pycaffe_lite.net import execution
 from tests.properties.nets import random_net
 from tests.properties.support import trained
@@ -88,3 +89,23 @@ def test_steady_passes_do_not_go_through_the_layers(monkeypatch):
     before = net.params["a"][0].grads.read().copy()
     net.run_forward(), net.run_backward()
     assert (net.params["a"][0].grads.read() != before).any()
+
+
+def test_ctrl_c_while_blobs_trade_arrays_leaves_each_its_own(monkeypatch):
+    def gradient():
+        net.clear_param_diffs(), net.run_forward(), net.run_backward()
+        return net.params["a"][0].grads.read().copy()
+
+    def place_until_interrupted(storage, placement):
+        place(storage, placement)
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    net, place = make_net("force_backward: true " + WIDE), Storage.place
+    net.blobs["x"].data[...] = np.random.default_rng(0).standard_normal((4, 32, 16, 16))
+    net.blobs["y"].diff[...] = 1
+    *_, right = (gradient() for _ in range(PASSES))
+    monkeypatch.setattr(Storage, "place", place_until_interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        gradient()
+    np.testing.assert_equal([gradient() for _ in range(4)], [right] * 4)

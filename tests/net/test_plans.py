@@ -238,6 +238,65 @@ def test_ties_stay_ties_where_a_top_shows_them():
     assert (net.forward(x=np.full((1, 32, 26, 26), 0.3))["at"] == firsts).all()
 
 
+def test_threshold_sees_no_noise_beside_zeros():
+    text = inputs(x=(1, 32, 26, 26)) + conv("x", "a", 32, 3, "bias_term: false")
+    net = build(text := text + layer("Threshold", "a", "y"))
+    x = np.zeros_like(values := picture(net))
+    x[..., 9:14, 9:14] = values[..., :5, :5]
+    np.testing.assert_equal(net.forward(x=x)["y"], expected(text, x)["y"])
+
+
+@pytest.mark.parametrize("outlier", [np.nan, np.inf, -3e38, -9999])
+def test_an_outlier_stays_within_its_windows(outlier):
+    net = build(text := inputs(x=(1, 32, 26, 26)) + conv("x", "a", 32) + conv("a", "y", 32))
+    first = net.forward(x=(x := picture(net)))["y"].copy()
+    marked, is_far = x.copy(), np.ones((26, 26), bool)
+    marked[0, 0, 15, 15], is_far[13:18, 13:18] = outlier, False
+    found = net.forward(x=marked)["y"]
+    assert_close(found[..., is_far], expected(text, x)["y"][..., is_far], 2e-6)
+    np.testing.assert_equal(net.forward(x=x)["y"], first)
+
+
+def test_batch_norm_keeps_the_digits_beside_a_distant_mean():
+    net = build(inputs(x=(1, 2, 1, 2)) + layer("BatchNorm", "x", "y", "", "y"))
+    for blob, values in zip(net.params["y"], ([255, 101325], [0, 1], 1), strict=True):
+        blob.data[...] = values
+    x = np.float32([255, 255, 101325.5, 101324]).reshape(1, 2, 1, 2)
+    assert_close(net.forward(x=x)["y"].ravel(), np.array([0, 0, 0.5, -1]), 2e-5)
+
+
+def test_a_blob_can_serve_as_a_later_layers_weights():
+    text = inputs(x=(1, 4), z=(3, 4)) + layer("TanH", "z", "k")
+    net = build(
+        text + layer("InnerProduct", "x", "y", "inner_product_param { num_output: 3 }", "y")
+    )
+    net.forward(x=(x := picture(net)), z=np.zeros((3, 4)))
+    net.params["y"][0] = net.blobs["k"]
+    for z in np.random.default_rng(0).standard_normal((3, 3, 4)):
+        assert_close(net.forward(x=x, z=z)["y"], x @ np.tanh(z).T + net.params["y"][1].data, 2e-5)
+
+
+def test_weights_that_one_plan_watches_can_be_packed_by_another():
+    def edit(net):
+        net.params["a"][0].data[...] *= 2
+
+    net = build(text := inputs(x=(1, 200, 1, 1)) + conv("x", "a", 200) + conv("a", "y", 3))
+    view = net.params["a"][0].data
+    net.forward(x=(x := picture(net)))
+    view *= 2
+    del view
+    net.forward(start="a")
+    assert_close(net.forward()["y"], expected(text, x, edit)["y"], 2e-5)
+
+
+def test_an_unwritten_blob_that_grows_is_zeros():
+    net = build(MIXED)
+    net.forward(x=picture(net))
+    net.blobs["x"].reshape(3, 3, 12, 12)
+    net.reshape()
+    assert not net.blobs["b"].data.any()
+
+
 def test_a_deep_net_takes_the_memory_of_a_few_blobs():
     chain = "".join(layer("ReLU", f"x{i or ''}", f"x{i + 1}", "", f"r{i}") for i in range(50))
     build(inputs(x=(1, 16, 4, 4)) + chain).forward()

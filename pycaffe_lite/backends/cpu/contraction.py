@@ -14,7 +14,7 @@ import numpy as np
 from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu import tiles
 from pycaffe_lite.backends.cpu.loops import Loops, count, offsets
-from pycaffe_lite.backends.cpu.plans import remembered
+from pycaffe_lite.backends.cpu.remembering import remembered
 from pycaffe_lite.backends.cpu.simd import LANES
 from pycaffe_lite.backends.cpu.team import parts_for
 from pycaffe_lite.backends.cpu.workspace import ABSENT, flat, scratch

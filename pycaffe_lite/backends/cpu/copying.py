@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from pycaffe_lite.backends.arrays import Array, Shape, channels_last_view, is_channels_last
 from pycaffe_lite.backends.cpu.jit import inlined, keep_loops_rolled
 from pycaffe_lite.backends.cpu.loops import Layout, Loops, count, layout, loops, offsets
-from pycaffe_lite.backends.cpu.plans import remembered
+from pycaffe_lite.backends.cpu.remembering import remembered
 from pycaffe_lite.backends.cpu.simd import LANES, load, store, zeros
 from pycaffe_lite.backends.cpu.team import Part, parallel, parts_for, share, vector_share
 from pycaffe_lite.backends.cpu.transposing import transpose

@@ -12,8 +12,8 @@ from pycaffe_lite.backends.cpu.copying import (
 )
 from pycaffe_lite.backends.cpu.finishing import Finish, finish_with, store_finished
 from pycaffe_lite.backends.cpu.loops import Layout, layout, offsets, pitch_of, reversal, windows
-from pycaffe_lite.backends.cpu.plans import remembered
 from pycaffe_lite.backends.cpu.recording import plain
+from pycaffe_lite.backends.cpu.remembering import remembered
 from pycaffe_lite.backends.cpu.simd import LANES, load, multiply_add, peek, store, zeros
 from pycaffe_lite.backends.cpu.team import Part, parallel, parts_for, share
 from pycaffe_lite.backends.cpu.workspace import flat, scratch, spanned

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pycaffe_lite.backends.arrays import Array, Shape, is_channels_last
-from pycaffe_lite.backends.cpu.plans import remembered, spend
+from pycaffe_lite.backends.cpu.remembering import remembered, spend
 from pycaffe_lite.backends.window import Window
 
 Layout = tuple[Shape, Shape]
@@ -26,7 +26,9 @@ def loops(array: Layout) -> list[tuple[int, int]]:
 
 def pitch_of(array: Array) -> int:
     """From one position to the next, in a channels-last array or some of its channels."""
-    return int(array.strides[-1] // 4 if array.ndim > 2 else array.shape[1])
+    # The stride of an axis of length 1 can be anything.
+    axes = [axis for axis in (0, *range(2, array.ndim)) if array.shape[axis] > 1]
+    return int(array.strides[axes[-1]] // 4 if axes else array.shape[1])
 
 
 def count(walk: Loops) -> int:

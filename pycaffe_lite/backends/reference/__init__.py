@@ -28,7 +28,7 @@ class Backend(
     DropoutKernels,
     SuppressionKernels,
 ):
-    compiles_plans = False
+    compiles_passes = False
     """Whether it has `run_plan` and `run_noted`."""
 
     def run_plan(self, request: "Request") -> Sequence[Callable[[], object]]:

@@ -18,7 +18,7 @@ _WORTH_FREEING = 1 << 14
 
 
 def launch_product(
-    product: Instruction, x: Array, y: Array, finish: Finish, keeps_ties: bool
+    product: Instruction, x: Array, y: Array, finish: Finish, sums_directly: bool
 ) -> None:
     match product.operation:
         case Multiply() if len(x) == 1:
@@ -32,7 +32,7 @@ def launch_product(
             )
         case Convolve(w, window, groups):
             filters, channels = w.shape[0] // groups, w.shape[1]
-            is_tiled = not keeps_ties and pays(channels, filters, window, y.shape, y.shape)
+            is_tiled = not sums_directly and pays(channels, filters, window, y.shape, y.shape)
             convolve = winograd.convolve if is_tiled else packed.convolve
             convolve(x, _packed(product, packed.pack, packed.unpack, groups), y, window, finish)
 

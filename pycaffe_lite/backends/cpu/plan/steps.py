@@ -69,7 +69,7 @@ def _as_chain(instruction: Instruction, extendable: Sequence[Chain]) -> Chain | 
     (x, *others), (y,) = instruction.inputs, instruction.outputs
     is_last = isinstance(operation, Rectify)
     fitting = [c for c in extendable if c.slope is None and (is_last or not c.residual)]
-    chain = fitting[-1] if fitting else Chain(x, x)
+    chain = fitting[-1] if fitting else Chain(x, x)  # So far, that does nothing to x.
     match operation:
         case Affine(scale, shift):
             return replace(

@@ -94,7 +94,7 @@ def test_steady_passes_do_not_go_through_the_layers(monkeypatch):
 def test_ctrl_c_while_blobs_trade_arrays_leaves_each_its_own(monkeypatch):
     def gradient():
         net.clear_param_diffs(), net.run_forward(), net.run_backward()
-        return net.params["a"][0].grads.read().copy()
+        return [parameter.blob.grads.read().copy() for parameter in net.parameters]
 
     def place_until_interrupted(storage, placement):
         place(storage, placement)

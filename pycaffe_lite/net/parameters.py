@@ -74,12 +74,13 @@ def _share(parameter: Parameter, blob: Blob, spec: pb.ParamSpec) -> None:
             f"shared param '{spec.name}' has shape {blob.shape} here, "
             f"but {original.shape} in {parameter.owner}"
         )
-    for multiplier in filter(spec.HasField, ("lr_mult", "decay_mult", "group_decay_mult")):
-        value = getattr(spec, multiplier)
-        if parameter.spec.HasField(multiplier) and getattr(parameter.spec, multiplier) != value:
+    earlier = dict(parameter.spec.ListFields())
+    for field, value in spec.ListFields():
+        if earlier.get(field, value) != value and field.name != "share_mode":
             raise NetError(
-                f"shared param '{spec.name}' has another {multiplier} in an earlier layer"
+                f"shared param '{spec.name}' has another {field.name} in an earlier layer"
             )
-        setattr(parameter.spec, multiplier, value)
+        parameter.spec.ClearField(field.name)
+    parameter.spec.MergeFrom(spec)
     blob.values.share(original.values)
     blob.grads.share(original.grads)

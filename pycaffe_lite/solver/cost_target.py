@@ -6,7 +6,7 @@ cost. That is estimated to first order, as by Molchanov and others (2019).
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from math import gcd
+from math import ceil, gcd
 
 import numpy as np
 
@@ -14,9 +14,11 @@ from pycaffe_lite import backends
 from pycaffe_lite.core import Array, Blob
 from pycaffe_lite.core.ranks import job
 from pycaffe_lite.errors import SolverError
+from pycaffe_lite.graph.other_phases import pinned_blobs
+from pycaffe_lite.graph.phases import in_phase
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.parameters import Parameter
-from pycaffe_lite.net.units import Mixer, Units
+from pycaffe_lite.net.units import Units
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.solver.sparsity_target import is_prunable
 
@@ -35,20 +37,29 @@ class CostTarget:
             p.owner for p in net.parameters if p.owner.is_weight(p.blob) and not is_prunable(p)
         }
         pinned = [name for layer in exempt for name in layer.spec.top] + net.outputs
-        self._units = units = Units(net, dict.fromkeys(pinned, "exempt"))
+        self._units = units = Units(net, pinned_blobs(net.spec) | dict.fromkeys(pinned, "exempt"))
         self._families = list(_families(units))
+        deployed = {op.spec.name for op in in_phase(net.spec, None, pb.TEST).ops}
         self._costs = {
             node.layer: sum(
                 x.count * node.layer.weight_uses(x, node.bottom, node.top) for x in weights
             )
             for node in net.nodes
             if (weights := list(filter(node.layer.is_weight, node.params())))
+            and node.layer.name in deployed
         }
+        # A frozen layer's gradient still has to say which of its inputs matter.
+        readers = [x.layer.blobs[0] for x in units.makers if not units.obstacles[x.inputs].all()]
+        self._frozen = [blob for blob in readers if not blob.needs_grad]
+        for blob in self._frozen:
+            blob.needs_grad = True
         self._dense_cost = sum(self._costs.values())
         self._importance, self._is_gone = Blob((units.count,)), Blob((units.count,))
         self._masks: list[tuple[Blob, Blob]] | None = None
         # Wide layers stop at a fast width, unless that puts the target out of reach.
-        self._floors = [_step(x) if x.size >= 2 * _FAST_WIDTH else 1 for x in self._families]
+        self._floors = [
+            ceil(_FAST_WIDTH / len(x)) if x.size >= 2 * _FAST_WIDTH else 1 for x in self._families
+        ]
         if self._least_share() > settings.target_multiply_adds:
             self._floors = [1] * len(self._families)
         if (least := self._least_share()) > settings.target_multiply_adds:
@@ -73,9 +84,13 @@ class CostTarget:
         return parameter.blob
 
     def before_update(self) -> None:
+        if self._is_over(self._is_left(), self._settings.target_multiply_adds):
+            self._weigh_units()
+        for weights in self._frozen:  # So that they do not count towards `clip_gradients`.
+            backends.current().clear(weights.grads.write(-1))
+
+    def _weigh_units(self) -> None:
         """A unit's importance is the square of the loss's slope, were the unit scaled."""
-        if not self._is_over(self._is_left(), self._settings.target_multiply_adds):
-            return
         xp, slopes = backends.current().xp, np.zeros(self._units.count)
         for mixer in self._units.makers:
             blob = mixer.layer.blobs[0]
@@ -112,7 +127,7 @@ class CostTarget:
         saved = 0.0
         for mixer in self._units.mixers:
             inputs = 1 if mixer.is_depthwise else is_left[mixer.inputs].mean()
-            saved += self._costs[mixer.layer] * (1 - inputs * is_left[mixer.outputs].mean())
+            saved += self._costs.get(mixer.layer, 0) * (1 - inputs * is_left[mixer.outputs].mean())
         return 1 - saved / (self._dense_cost or 1)
 
     def _cut_to(self, share: float) -> None:
@@ -121,7 +136,7 @@ class CostTarget:
         # Sums may round differently on other machines, and all ranks must cut the same units.
         importance = self._ranks.broadcast(self._importance.values.read_on_host())
         for family in self._families:
-            if (width := is_left[family].sum()) > _FAST_WIDTH and width % _FAST_WIDTH:
+            if (width := is_left[family[0]].sum()) > _step(family) and width % _step(family):
                 is_left[_next_to_go(family, is_left, importance)] = False
         while (now := self._share(is_left)) > share:
             offers = []
@@ -147,29 +162,35 @@ class CostTarget:
 
 
 def _families(units: Units) -> Iterator[Array]:
-    """The units that may go, as (group, unit) for each set of them that has one width."""
-    grouped = [mixer for mixer in units.makers if mixer.groups > 1]
-    free = (mixer.outputs[units.obstacles[mixer.outputs] == ""] for mixer in units.makers)
-    seen = np.zeros(units.count, bool)
-    for own in free:
-        if len(own := np.unique(own[~seen[own]])):
-            seen[own] = True
-            by_group = defaultdict(list)
-            for unit, groups in zip(own, _groups_of(own, grouped, units.count), strict=True):
-                by_group[groups].append(unit)
-            if len(set(map(len, by_group.values()))) == 1:
-                yield np.array(list(by_group.values()))
+    """The units that may go, as (group, unit) for each set of them that the same layers make."""
+    makers, families = defaultdict(list), defaultdict(list)
+    for index, mixer in enumerate(units.makers):
+        for unit in np.unique(mixer.outputs[units.obstacles[mixer.outputs] == ""]):
+            makers[unit].append(index)
+    for unit, indices in makers.items():
+        families[tuple(indices)].append(unit)
+    sides = [
+        np.stack([np.bincount(x, minlength=units.count) for x in side.reshape(mixer.groups, -1)])
+        for mixer in units.makers
+        if mixer.groups > 1
+        for side in (mixer.inputs, mixer.outputs)
+    ]
+    for family in families.values():
+        yield from _in_groups(family, [side for side in sides if side[:, family].any()])
 
 
-def _groups_of(own: Array, grouped: Sequence[Mixer], count: int) -> Iterator[tuple[int, ...]]:
-    """For each unit, its group on both sides of each grouped convolution."""
-    columns = [np.zeros(len(own), int)]
-    for mixer in grouped:
-        for side in (mixer.inputs, mixer.outputs):
-            group = np.full(count, -1)
-            group[side] = np.arange(len(side)) * mixer.groups // len(side)
-            columns.append(group[own])
-    return map(tuple, np.transpose(columns).tolist())
+def _in_groups(family: Sequence[int], sides: Sequence[Array]) -> Iterator[Array]:
+    """Gives nothing unless taking a unit from each row leaves every convolution's groups equal.
+
+    A side of a grouped convolution is (group, unit): how many channels that unit has there.
+    """
+    rows = defaultdict(list)
+    for unit in family:
+        rows[b"".join(side[:, unit].tobytes() for side in sides)].append(unit)
+    firsts = [row[0] for row in rows.values()]
+    losses = (side[:, firsts].sum(axis=1) for side in sides)
+    if len(set(map(len, rows.values()))) == 1 and not any(map(np.ptp, losses)):
+        yield np.array(list(rows.values()))
 
 
 def _step(family: Array) -> int:

@@ -43,14 +43,14 @@ class SparsityTarget:
                 f"{most:,} can be zero, since each layer keeps one and exempt blobs keep all"
             )
         self._thresholds = Blob((len(self._latents),))
-        """Zero while all weights are kept, and below zero once the choice is final."""
+        """Zero while all weights are kept, and minus the target once the choice is final."""
         self._has_begun = False
 
     @property
     def memory(self) -> list[Blob]:
         """What a snapshot must hold."""
-        for latent in self._latents.values() if self._has_begun else ():
-            latent.follow_edits()
+        if self._has_begun:
+            self._follow_edits()
         return [self._thresholds, *(x.blob for x in self._latents.values())] * self._has_begun
 
     def resume(self, has_begun: bool) -> list[Blob]:
@@ -67,11 +67,11 @@ class SparsityTarget:
         return latent.blob if latent else parameter.blob
 
     def before_update(self) -> None:
+        if self._has_begun:
+            self._follow_edits()
         ops, is_final = backends.current(), self._is_final
         for latent in self._latents.values():
-            if self._has_begun:
-                latent.follow_edits()
-            else:
+            if not self._has_begun:
                 latent.blob.values.copy(latent.weights.values)
             w, grad = latent.weights.values.read(-1), latent.weights.grads.update(-1)
             ops.scale_where_zero(w, grad, 0 if is_final else _PRUNED_GRADIENT)
@@ -90,14 +90,25 @@ class SparsityTarget:
         elif done % _ITERATIONS_A_THRESHOLD == 0:
             left = (1 - min(1, progress / _FALLING)) ** 2
             self._choose(round(self._target * (self._size / self._target) ** left))
-        thresholds = np.maximum(self._thresholds.values.read_on_host(), 0).tolist()
-        for latent, threshold in zip(self._latents.values(), thresholds, strict=True):
+        for latent, threshold in self._with_thresholds():
             ops.threshold(latent.blob.values.read(-1), latent.weights.values.write(-1), threshold)
             latent.watch.restart(latent.weights.values)
 
     @property
     def _is_final(self) -> bool:
-        return bool(self._thresholds.values.read_on_host()[0] < 0)
+        """A run that resumes with another target chooses anew."""
+        return bool(self._thresholds.values.read_on_host()[0] == -self._settings.target_sparsity)
+
+    def _with_thresholds(self) -> list[tuple["_Latent", float]]:
+        thresholds = np.maximum(self._thresholds.values.read_on_host(), 0).tolist()
+        return list(zip(self._latents.values(), thresholds, strict=True))
+
+    def _follow_edits(self) -> None:
+        edits = [latent.follow_edits(threshold) for latent, threshold in self._with_thresholds()]
+        if any(edits) and self._is_final:
+            latents = (latent.blob.values.read_on_host() for latent in self._latents.values())
+            if sum(map(np.count_nonzero, latents)) > self._target:
+                self._thresholds.values.write_on_host().fill(0)
 
     def _choose(self, count: int) -> list[Array]:
         """Sets the thresholds that leave so many weights. Returns each blob's ranking values."""
@@ -120,24 +131,37 @@ class SparsityTarget:
         is_kept = np.zeros(self._size, bool)
         is_kept[np.argsort(-np.concatenate(sizes), kind="stable")[: self._target]] = True
         masks = np.split(is_kept, np.cumsum([len(own) for own in sizes[:-1]], dtype=int))
-        thresholds = self._thresholds.values.read_on_host().tolist()
-        for latent, mask, threshold in zip(self._latents.values(), masks, thresholds, strict=True):
+        for (latent, threshold), mask in zip(self._with_thresholds(), masks, strict=True):
             ops.threshold(latent.blob.values.read(-1), latent.weights.values.write(-1), threshold)
             seen, own = (x.values.read_on_host().reshape(-1) for x in (latent.weights, latent.blob))
             latent.blob.values.assign(np.where(mask, np.where(seen != 0, seen, own), 0))
-        self._thresholds.values.write_on_host().fill(-1)
+        self._thresholds.values.write_on_host().fill(-self._settings.target_sparsity)
 
 
 class _Latent:
     def __init__(self, weights: Blob) -> None:
         self.weights, self.blob, self.watch = weights, Blob(weights.shape), Watch(weights.values)
 
-    def follow_edits(self) -> None:
-        """A weight that a script has changed takes its new value as its latent one."""
-        if (before := self.watch.values_before_edit(self.weights.values)) is not None:
-            now = self.weights.values.read_on_host()
-            self.blob.values.assign(np.where(now != before, now, self.blob.values.read_on_host()))
-            self.watch.restart(self.weights.values)
+    def follow_edits(self, threshold: float) -> bool:
+        """Takes in the weights that a script has changed, and returns whether there are any."""
+        if (before := self.watch.values_before_edit(self.weights.values)) is None:
+            return False
+        now, latent = self.weights.values.read_on_host(), self.blob.values.read_on_host()
+        was_seen, wanted = (now != before) & (now != 0) & (before != 0), now.copy()
+        wanted[was_seen] = _seen_as(now[was_seen], threshold)
+        self.blob.values.assign(np.where(now != before, wanted, latent))
+        self.watch.restart(self.weights.values)
+        return True
+
+
+def _seen_as(weights: Array, threshold: float) -> Array:
+    """The latent values that the threshold turns into those weights, by Newton's method."""
+    wanted = abs(weights).astype(float)
+    latent = np.maximum(wanted, threshold)
+    for _ in range(5):
+        lost = (threshold / latent) ** 4
+        latent -= (latent * (1 - lost) - wanted) / (1 + 3 * lost)
+    return np.copysign(latent, weights)
 
 
 def _size_after(sizes: Array, count: int) -> float:

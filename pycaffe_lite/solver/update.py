@@ -133,23 +133,26 @@ class Updater:
     def _apply_to(
         self, parameter: Parameter, slots: list[Blob], ops: Backend, common: UpdateStep
     ) -> None:
-        p, spec = self.settings, parameter.spec
+        p, spec, added = self.settings, parameter.spec, self._added(parameter)
+        penalty = spec.regularization_type or common.penalty
+        may_make_zeros = not p.target_sparsity  # That target's share must stay exact.
         step = common._replace(
-            penalty=spec.regularization_type or common.penalty,
+            penalty=penalty,
+            proximal=common.proximal and (may_make_zeros or (penalty == "L2" and not added)),
             rate=common.rate * spec.lr_mult,
             effective_rate=common.effective_rate * spec.lr_mult,
             decay=common.decay * spec.decay_mult,
         )
         moved = self._target.moved(parameter) if self._target else parameter.blob
         w, grad = moved.values.update(-1), parameter.blob.grads.update(-1)
-        history, added = [slot.values.update(-1) for slot in slots], self._added(parameter)
+        history = [slot.values.update(-1) for slot in slots]
         # Others can shrink after a fused update only if all weights have one effective rate.
         separable = not added or (step.proximal and step.rule in ("SGD", "Nesterov"))
         if not (separable and ops.fused_update(step, w, grad, history)):
             update(ops.xp, step, w, grad, history, added)
         elif added:
             _shrink_further(ops.xp, step, w, step.effective_rate, added)
-        if spec.lr_mult and not step.proximal and is_structured(p):
+        if may_make_zeros and spec.lr_mult and not step.proximal and is_structured(p):
             w *= abs(w) > SNAP_TO_ZERO
 
     def _added(self, parameter: Parameter) -> list[Added]:

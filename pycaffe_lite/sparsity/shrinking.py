@@ -13,6 +13,7 @@ from pycaffe_lite.errors import FileError, NetError
 from pycaffe_lite.files import StrPath, refuse_overwriting, staged
 from pycaffe_lite.graph import Graph, Op
 from pycaffe_lite.graph.inference import for_inference, on_inputs, read_inputs
+from pycaffe_lite.graph.other_phases import pinned_blobs, unfrozen_norms
 from pycaffe_lite.graph.phases import in_phase
 from pycaffe_lite.net import Net
 from pycaffe_lite.net.comparing import TOLERANCE, relative_error
@@ -21,7 +22,6 @@ from pycaffe_lite.net.weights import borrow_weights
 from pycaffe_lite.schema import messages as pb
 from pycaffe_lite.schema.plugin_blocks import unpacked
 from pycaffe_lite.sparsity.cutting import Cut, Cutter
-from pycaffe_lite.sparsity.phases import pinned_blobs, unfrozen_norms
 from pycaffe_lite.sparsity.saving import save_all_phases
 
 _FIRST_OWN_NUMBER = 9000

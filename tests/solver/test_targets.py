@@ -82,6 +82,60 @@ def test_a_scripts_edit_reaches_the_latent_weights():
     assert solver.net.params["b"][0].data[place] == pytest.approx(50)
 
 
+def test_an_edit_is_not_thresholded_a_second_time():
+    solver = make_solver(NET, f"{COMMON} base_lr: 0 max_iter: 100 target_sparsity: 0.9")
+    solver.step(70)
+    solver.net.params["b"][0].data[...] *= 1.01
+    edited = weights_of(solver.net)
+    solver.step(3)
+    for found, expected in zip(weights_of(solver.net), edited, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-7)
+
+
+def test_dense_weights_that_are_loaded_late_are_pruned_again():
+    solver = make_solver(NET, f"{COMMON} base_lr: 0.01 max_iter: 40 target_sparsity: 0.9")
+    solver.net.save("dense.caffemodel")
+    solver.step(38)
+    solver.net.copy_from("dense.caffemodel")
+    solver.solve()
+    assert sum(nonzeros(solver.net).values()) == 215
+
+
+@pytest.mark.parametrize(("target", "kept"), [(0.98, 43), (0.8, 430)])
+def test_a_finished_run_resumes_towards_another_target(target, kept):
+    make_solver(NET, f"{COMMON} base_lr: 0.01 max_iter: 40 target_sparsity: 0.9").solve()
+    solver = make_solver(NET, f"{COMMON} base_lr: 0.01 max_iter: 80 target_sparsity: {target}")
+    solver.solve("s_iter_40.solverstate")
+    assert sum(nonzeros(solver.net).values()) == kept
+
+
+@pytest.mark.parametrize(
+    "penalty",
+    [
+        "regularization_mode: PROXIMAL l1_decay: 0.3",
+        "regularization_mode: PROXIMAL group_decay: 1",
+        "breadth_decay: 0.1 l1_decay: 0.1",
+    ],
+)
+def test_penalties_add_no_zeros(penalty):
+    settings = f"{COMMON} base_lr: 0.05 max_iter: 60 target_sparsity: 0.9 {penalty}"
+    (solver := make_solver(NET, settings)).solve()
+    assert sum((found := nonzeros(solver.net)).values()) == 215
+    assert all(found.values())
+
+
+def test_any_user_of_a_shared_blob_can_exempt_it():
+    text = data() + dense("data", "a", 20)
+    for bottom, top, more in ("a", "b", ""), ("b", "c", "prune: false"):
+        block = f'top: "{top}" param {{ name: "w" {more} }}'
+        text += dense(bottom, top, 20).replace(f'top: "{top}"', block)
+    text += dense("c", "scores", 3) + LOSS
+    (
+        solver := make_solver(text, f"{COMMON} base_lr: 0.01 max_iter: 9 target_sparsity: 0.5")
+    ).solve()
+    assert solver.net.params["b"][0].data.all()
+
+
 def regression(seed, features=50, true=20):
     random = np.random.RandomState(seed)
     a, truth = random.standard_normal((100, features)), np.zeros(features)
@@ -167,6 +221,20 @@ BODIES = {
     "grouped": conv("data", "a", 32)
     + conv("a", "b", 48, "kernel_size: 3 group: 2")
     + conv("b", "c", 32, "kernel_size: 1"),
+    "grouped after a Concat": conv("data", "a", 16)
+    + conv("data", "b", 16)
+    + layer("Concat", "a b", "ab")
+    + conv("ab", "d", 64, "kernel_size: 1 group: 2")
+    + conv("d", "c", 64),
+    "a Concat in a sum": conv("data", "a", 64)
+    + conv("a", "b", 32, "kernel_size: 1")
+    + conv("a", "d", 32, "kernel_size: 3 pad: 1")
+    + layer("Concat", "b d", "bd")
+    + layer("Eltwise", "a bd", "c"),
+    "a layer only in TEST": conv("data", "a", 32)
+    + layer("Reduction", "a", "total", "include { phase: TEST }")
+    + conv("a", "b", 64, "kernel_size: 1")
+    + conv("b", "c", 64),
 }
 
 
@@ -189,8 +257,24 @@ def test_a_budget_of_multiply_adds(body, backend):
     np.testing.assert_equal(weights_of(resumed.net), weights_of(solver.net))
 
 
-def test_the_units_that_matter_stay():
-    text = inputs(x=(50, 6), y=(50, 1)) + dense("x", "a", 6) + dense("a", "b", 1)
+def test_a_branch_that_only_training_has_saves_nothing():
+    branch = conv("data", "x", 64) + conv("x", "y", 64) + dense("y", "z", 3)
+    branch += layer("SoftmaxWithLoss", "z label", "other_loss")
+    text = data() + BODIES["plain"] + dense("c", "scores", 3) + LOSS
+    text += branch.replace("layer {", "layer { include { phase: TRAIN }")
+    solver = make_solver(text, f"{COMMON} base_lr: 0.01 max_iter: 20 target_multiply_adds: 0.2")
+    solver.solve()
+    nets = [
+        caffe.Net(x, caffe.TEST) for x in (caffe.shrink(solver.net, "small").model, "net.prototxt")
+    ]
+    small, whole = (caffe.measure_sparsity(net).total.multiply_adds for net in nets)
+    assert small <= 0.2 * whole
+
+
+@pytest.mark.parametrize("lr_mult", [0, 1])
+def test_the_units_that_matter_stay(lr_mult):
+    reader = dense("a", "b", 1).replace('top: "b"', f'top: "b" param {{ lr_mult: {lr_mult} }}')
+    text = inputs(x=(50, 6), y=(50, 1)) + dense("x", "a", 6) + reader
     settings = f"{COMMON} base_lr: 0 max_iter: 40 target_multiply_adds: 0.34"
     solver = make_solver(text + layer("EuclideanLoss", "b y", "loss"), settings)
     solver.net.blobs["x"].data[...] = np.random.RandomState(0).normal(

@@ -1,7 +1,7 @@
-"""What `shrink` must know of the layers in other phases and stages, which it does not run."""
+"""What cutting units out of a net must respect in the layers of its other phases and stages."""
 
 from pycaffe_lite.core import Role
-from pycaffe_lite.graph import Graph, Op
+from pycaffe_lite.graph.graph import Graph, Op
 from pycaffe_lite.graph.phases import in_phase
 from pycaffe_lite.schema import messages as pb
 

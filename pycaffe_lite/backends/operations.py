@@ -95,6 +95,8 @@ class Instruction:
     outputs: Sequence[Tensor]
     packed: dict[object, Any] = field(default_factory=dict)
     """Where the backend keeps its copies of the weights, for as long as those are unchanged."""
+    sums_directly: bool = False
+    """Whether each of a convolution's sums must follow from its own window alone, to the bit."""
 
 
 @dataclass
@@ -108,7 +110,5 @@ class Request:
     """Each function is shown its tensor's values, which it must copy."""
     needed_later: set[Tensor]
     """What later layers read. Other outputs are only looked at, which must change no result."""
-    sums_directly: bool
-    """Whether each of a convolution's sums must follow from its own window alone, to the bit."""
     workspace: dict[str, Array]
     """Memory that plans share if they never run at once."""

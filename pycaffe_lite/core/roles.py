@@ -36,8 +36,8 @@ class Role(Flag):
     """Each channel of its top depends on that channel of its bottom alone."""
     PROBABILITIES = auto()
     """It turns scores into the prediction that an export gives in their place."""
-    SHOWS_TIES = auto()
-    """A top shows whether values are equal, so rounding must leave them so."""
+    SHOWS_ROUNDING = auto()
+    """Its top changes much if rounding disturbs a zero or a tie."""
     POOLS_GLOBALLY = auto()
     AVERAGES_PADDING = auto()
     BATCH_STATISTICS = auto()

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pycaffe_lite.backends.reference.suppression import areas_of, intersections
-from pycaffe_lite.core import Array, Blob
+from pycaffe_lite.core import Array, Blob, NetError
 
 
 def around(centres: Array, sizes: Array) -> Array:
@@ -42,6 +42,8 @@ def write_detections(top: Blob, found: Sequence[Array]) -> None:
 
     If no image has any, each gets a row of its number and then −1.
     """
+    if not len(found):
+        raise NetError("its batch has no images")
     if not any(map(len, found)):
         found = [np.full((1, rows.shape[1]), -1) for rows in found]
     listed = np.concatenate([np.insert(rows, 0, image, 1) for image, rows in enumerate(found)])

@@ -39,7 +39,7 @@ class Clip(Elementwise):
 class Threshold(Elementwise):
     """y = 1 where x > threshold, else 0."""
 
-    roles = Role.PER_CHANNEL | Role.SHOWS_TIES
+    roles = Role.PER_CHANNEL | Role.SHOWS_ROUNDING
     works_in_place = True
     differentiable_bottoms = ()
 
@@ -73,6 +73,8 @@ class Power(OfAffine):
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         super().setup(bottom, top)
         self.power = self.settings.power
+        if self.power < 1:
+            self.roles = self.roles | Role.SHOWS_ROUNDING
 
     def apply(self, x: Array, y: Array) -> None:
         self.z(x, out=y)
@@ -116,6 +118,8 @@ class Exp(OfBase):
 @register("Log")
 class Log(OfBase):
     """y = log z / log base."""
+
+    roles = Role.PER_CHANNEL | Role.SHOWS_ROUNDING
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         super().setup(bottom, top)

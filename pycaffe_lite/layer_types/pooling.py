@@ -83,7 +83,7 @@ class Pooling(PoolingBase):
             raise NetError("STOCHASTIC pooling takes no pad")
         self.argmax = Blob(dtype=np.int32)
         if len(top) > 1:
-            self.roles = self.roles & ~Role.PER_CHANNEL | Role.SHOWS_TIES
+            self.roles = self.roles & ~Role.PER_CHANNEL | Role.SHOWS_ROUNDING
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         shape = bottom[0].shape

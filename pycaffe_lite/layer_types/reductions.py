@@ -2,7 +2,7 @@
 
 from math import prod
 
-from pycaffe_lite.core import Array, Blobs, Layer, NetError, register
+from pycaffe_lite.core import Array, Blobs, Layer, NetError, Role, register
 from pycaffe_lite.schema import messages as pb
 
 
@@ -42,6 +42,7 @@ class ArgMax(Layer):
     indices, and without one after them.
     """
 
+    roles = Role.SHOWS_ROUNDING
     differentiable_bottoms = ()
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:

@@ -17,7 +17,7 @@ from pycaffe_lite.backends.reference import Backend
 from pycaffe_lite.backends.threads import get_num_threads
 from pycaffe_lite.core import Array, Layer, Role
 from pycaffe_lite.core.storage import Buffer, Storage
-from pycaffe_lite.graph import Graph
+from pycaffe_lite.graph import Graph, Op, Value
 from pycaffe_lite.net.node import Node
 from pycaffe_lite.net.tracing import Prepared, Trace, can_plan
 from pycaffe_lite.schema import messages as pb
@@ -34,7 +34,7 @@ class _Shared:
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self.shows_ties = bool(graph.having(Role.SHOWS_TIES))
+        self.summing_directly = _whose_rounding_shows(graph)
         self.workspace: dict[str, Array] = {}
         self._prepared: dict[Layer, Prepared] = {}
 
@@ -150,7 +150,8 @@ class PlannedStretch:
         self._state, self._calls, self._held, trace = None, (), [], Trace()
         for node in self._nodes:
             node.reshape()
-            trace.add(node, prepared := self._shared.prepared(node))
+            prepared = self._shared.prepared(node)
+            trace.add(node, prepared, node.op in self._shared.summing_directly)
             self._held += [prepared] if prepared.held else []
         if self._debt and self._debt.touches:
             self._looked_at.update(x for x in self._owed if x.owed_by is None)
@@ -158,6 +159,8 @@ class PlannedStretch:
         inputs = {x: np.empty_like(buffer.read_any()) for buffer, x in trace.inputs.values()}
         self._inputs = [(buffer, inputs[x]) for buffer, x in trace.inputs.values()]
         self._has_outliers = self._fetch_inputs()
+        for instruction in trace.instructions:
+            instruction.sums_directly |= self._has_outliers
         needed = {trace.written[x] for x in self._needed_later if x in trace.written}
         outputs, owed, shown = [], {}, {*self._needed_later, *self._looked_at, *trace.inputs}
         for storage, tensor in trace.written.items():
@@ -165,12 +168,24 @@ class PlannedStretch:
                 outputs.append((tensor, storage.receive))
             else:
                 owed[storage] = tensor
-        ops, shared = backends.current(), self._shared
-        directly = shared.shows_ties or self._has_outliers
-        request = Request(trace.instructions, inputs, outputs, needed, directly, shared.workspace)
+        ops = backends.current()
+        request = Request(trace.instructions, inputs, outputs, needed, self._shared.workspace)
         self._calls = ops.run_plan(request)
         self._debt = _Debt(ops, replace(request, outputs=(), workspace={}), owed)
         self._owed, self._state = list(owed), self._present_state()
+
+
+def _whose_rounding_shows(graph: Graph) -> set[Op]:
+    """The layers from which single positions reach one that `SHOWS_ROUNDING`."""
+    found: set[Op] = set()
+    shown: set[Value] = set()
+    for op in reversed(graph.ops):
+        is_dense = op.is_a(Role.MIXES_CHANNELS) and not op.layer.window
+        mixes_positions = is_dense or op.is_a(Role.POOLS_GLOBALLY)
+        if op.is_a(Role.SHOWS_ROUNDING) or not (mixes_positions or shown.isdisjoint(op.tops)):
+            found.add(op)
+            shown.update(op.bottoms)
+    return found
 
 
 def _needed_later(nodes: Sequence[Node], graph: Graph) -> set[Storage]:

@@ -59,7 +59,7 @@ class Trace:
         """What was read before anything had been written to it."""
         self.written: dict[Storage, Tensor] = {}
 
-    def add(self, node: Node, prepared: Prepared) -> None:
+    def add(self, node: Node, prepared: Prepared, sums_directly: bool) -> None:
         layer = node.layer
         bottom = [node.top[i] if i in node.hidden else x for i, x in enumerate(node.bottom)]
         xs, ys = list(map(self._read, bottom)), [Tensor(blob.shape) for blob in node.top]
@@ -75,7 +75,9 @@ class Trace:
             steps = [operations.Call(prepared.standalone)]
         for count, operation in enumerate(steps, 1):
             results = ys if count == len(steps) else [Tensor(ys[0].shape)]
-            self.instructions.append(Instruction(operation, xs, results, prepared.packed))
+            self.instructions.append(
+                Instruction(operation, xs, results, prepared.packed, sums_directly)
+            )
             xs = results
         for blob, y in zip(node.top, ys, strict=True):
             if blob.values.storage not in (x.values.storage for x in bottom) or node.op.in_place:

@@ -238,12 +238,22 @@ def test_ties_stay_ties_where_a_top_shows_them():
     assert (net.forward(x=np.full((1, 32, 26, 26), 0.3))["at"] == firsts).all()
 
 
-def test_threshold_sees_no_noise_beside_zeros():
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("Threshold", ""),
+        ("ArgMax", "argmax_param { axis: 1 }"),
+        ("Log", "log_param { shift: 1e-8 }"),
+        ("Power", "power_param { power: 0.25 }"),
+        ("Normalize", "norm_param { across_spatial: false channel_shared: false }"),
+        ("Normalize", 'normalize_param { normalize_type: "L1" }'),
+    ],
+)
+def test_a_black_border_has_no_noise_where_a_layer_would_show_it(kind, settings):
     text = inputs(x=(1, 32, 26, 26)) + conv("x", "a", 32, 3, "bias_term: false")
-    net = build(text := text + layer("Threshold", "a", "y"))
-    x = np.zeros_like(values := picture(net))
-    x[..., 9:14, 9:14] = values[..., :5, :5]
-    np.testing.assert_equal(net.forward(x=x)["y"], expected(text, x)["y"])
+    net = build(text := text + layer("ReLU", "a", "a") + layer(kind, "a", "y", settings))
+    (x := 100 * picture(net))[:, :, 13:] = 0
+    assert_close(net.forward(x=x)["y"][:, :, 13:], expected(text, x)["y"][:, :, 13:], 2e-5)
 
 
 @pytest.mark.parametrize("outlier", [np.nan, np.inf, -3e38, -9999])

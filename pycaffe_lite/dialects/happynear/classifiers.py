@@ -1,6 +1,6 @@
 """Cosine scores, their additive margin, and the layers that judge them."""
 
-from math import inf
+from math import inf, prod
 
 from pycaffe_lite.core import Array, Blobs, NetError, register
 from pycaffe_lite.layer_types import accuracy, entropy_losses
@@ -51,7 +51,7 @@ class LabelSpecificAdd(Margin):
         for report in top[1:]:
             report.values.write().fill(bias)
         if self.applies:
-            y, own = top[0].values.update(len(x), -1), self.own_places()
+            y, own = top[0].values.update(len(x), prod(x.shape[1:])), self.own_places()
             y[own] = self.xp.where(y[own] > -bias, y[own] + bias, y[own])
             self.iteration += 1
 

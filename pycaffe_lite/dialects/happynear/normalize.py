@@ -1,6 +1,15 @@
 """Normalization with nothing to learn."""
 
-from pycaffe_lite.core import ONE_OR_TWO, Array, Blobs, Layer, NetError, fields_given, register
+from pycaffe_lite.core import (
+    ONE_OR_TWO,
+    Array,
+    Blobs,
+    Layer,
+    NetError,
+    Role,
+    fields_given,
+    register,
+)
 from pycaffe_lite.errors import not_one_of
 from pycaffe_lite.schema import messages as pb
 
@@ -21,6 +30,7 @@ class Normalize(Layer):
     An optional second top gets the norms. The tops have four axes, unless the first is in place.
     """
 
+    roles = Role.SHOWS_ROUNDING
     num_tops = ONE_OR_TWO
     eps = 1e-6
     axes: tuple[int, ...] = (1,)

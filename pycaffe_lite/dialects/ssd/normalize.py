@@ -1,6 +1,6 @@
 """L2 normalization with a learned scale."""
 
-from pycaffe_lite.core import Array, Blobs, Layer, NetError, fields_given, register
+from pycaffe_lite.core import Array, Blobs, Layer, NetError, Role, fields_given, register
 from pycaffe_lite.schema import messages as pb
 
 
@@ -15,6 +15,8 @@ class Normalize(Layer):
 
     s starts at 1. It has a value for each channel, or is a scalar under `channel_shared`.
     """
+
+    roles = Role.SHOWS_ROUNDING
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         p = self.spec.norm_param

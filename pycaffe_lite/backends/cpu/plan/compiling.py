@@ -47,7 +47,7 @@ class TunedPlans(Backend):
             hand_over(request.inputs)
             for step in steps:
                 if isinstance(step, Chain):
-                    _run_chain(step, arrays, request.sums_directly)
+                    _run_chain(step, arrays)
                 else:
                     self._run_instruction(step, arrays, notes)
                 hand_over(step.outputs)
@@ -82,13 +82,13 @@ class TunedPlans(Backend):
                 notes.append(lambda: _keep(function(xs, ys), ys))
 
 
-def _run_chain(chain: Chain, arrays: dict[Tensor, Array], sums_directly: bool) -> None:
+def _run_chain(chain: Chain, arrays: dict[Tensor, Array]) -> None:
     x, y = arrays[chain.source], arrays[chain.output]
     residual = chain.residual and channels_last_input("residual", arrays[chain.residual])
     slope = 1 if chain.slope is None else chain.slope
     if chain.product:
         finish = finish_with(y.shape[1], chain.scale, chain.shift, slope, residual)
-        launch_product(chain.product, x, y, finish, sums_directly)
+        launch_product(chain.product, x, y, finish)
     else:
         terms = terms_for_rows(y, chain.scale, chain.shift, slope)
         finish_rows(channels_last_input("input", x), y, terms, residual)

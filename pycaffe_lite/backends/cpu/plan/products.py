@@ -17,9 +17,7 @@ from pycaffe_lite.backends.operations import Convolve, Instruction, Multiply
 _WORTH_FREEING = 1 << 14
 
 
-def launch_product(
-    product: Instruction, x: Array, y: Array, finish: Finish, sums_directly: bool
-) -> None:
+def launch_product(product: Instruction, x: Array, y: Array, finish: Finish) -> None:
     match product.operation:
         case Multiply() if len(x) == 1:
             rows = _packed(product, matrix_vector.pack, matrix_vector.unpack)
@@ -32,8 +30,10 @@ def launch_product(
             )
         case Convolve(w, window, groups):
             filters, channels = w.shape[0] // groups, w.shape[1]
-            is_tiled = not sums_directly and pays(channels, filters, window, y.shape, y.shape)
-            convolve = winograd.convolve if is_tiled else packed.convolve
+            is_tiled = pays(channels, filters, window, y.shape, y.shape)
+            convolve = (
+                winograd.convolve if is_tiled and not product.sums_directly else packed.convolve
+            )
             convolve(x, _packed(product, packed.pack, packed.unpack, groups), y, window, finish)
 
 

@@ -1,8 +1,19 @@
 """The geometry of a sliding window."""
 
+from enum import Enum, auto
 from typing import NamedTuple
 
 from pycaffe_lite.backends.arrays import Shape
+
+
+class Summing(Enum):
+    """What a backend may do to sum a convolution's gradients faster."""
+
+    DIRECT = auto()
+    """Nothing that would disturb an exact zero or a tie."""
+    ANY = auto()
+    SPARSE = auto()
+    """As ANY, and most of the top's gradient is zeros."""
 
 
 class Window(NamedTuple):

@@ -73,6 +73,8 @@ class Layer:
         """What `add_param` returned. Passes use these, since a script may edit `blobs`."""
         self.overwritten_tops: set[int] = set()
         """The tops that a layer changes in place. They must not share a bottom's memory."""
+        self.gets_sparse_gradient = False
+        """Whether most of its top's gradient will be zeros. Only speed may depend on it."""
         self.unfilled: list[tuple[Blob, pb.FillerParameter]] = []
         """The blobs that `fill_params` has yet to fill. Until then they take no memory."""
         self.placeholders: dict[int, str] = {}

@@ -38,6 +38,8 @@ class Role(Flag):
     """It turns scores into the prediction that an export gives in their place."""
     SHOWS_ROUNDING = auto()
     """Its top changes much if rounding disturbs a zero or a tie."""
+    PICKS_FEW = auto()
+    """Its gradient reaches few of its bottom's elements."""
     POOLS_GLOBALLY = auto()
     AVERAGES_PADDING = auto()
     BATCH_STATISTICS = auto()

@@ -1,5 +1,6 @@
 """Decides which gradients a backward pass computes, once the layers have their parameters."""
 
+from pycaffe_lite.core import Role
 from pycaffe_lite.graph.graph import Graph, Value
 from pycaffe_lite.schema import messages as pb
 
@@ -27,6 +28,7 @@ def plan_gradients(graph: Graph, force: bool) -> None:
             any(op.propagate_down) or any(blob.needs_grad for blob in layer.blobs)
         )
     _block_leaks(graph)
+    _follow_sparse_gradients(graph)
     _keep_placeholders_from_losses(graph)
 
 
@@ -59,6 +61,15 @@ def _keep_placeholders_from_losses(graph: Graph) -> None:
             is_loss = any(y.loss_weight for y in op.tops)
             if is_loss and op.needs_backward and op.layer.phase == pb.TRAIN:
                 op.faults.append(f"{op.layer} would learn from made-up values: {reason}")
+
+
+def _follow_sparse_gradients(graph: Graph) -> None:
+    sparse: set[Value] = set()
+    for op in reversed(graph.ops):
+        op.layer.gets_sparse_gradient = is_sparse = bool(op.tops) and sparse.issuperset(op.tops)
+        is_elementwise = op.is_a(Role.PER_CHANNEL) and not (op.layer.window or op.layer.statistics)
+        if op.is_a(Role.PICKS_FEW) or (is_sparse and is_elementwise):
+            sparse.update(x for x in op.bottoms if graph.uses(x) == 1)
 
 
 def _block_leaks(graph: Graph) -> None:

@@ -6,11 +6,12 @@ from typing import Any
 
 from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.backends.operations import Affine, Convolve, Operation
-from pycaffe_lite.backends.window import Window
+from pycaffe_lite.backends.window import Summing, Window
 from pycaffe_lite.core import ONE_OR_MORE, Blob, Blobs, Layer, NetError, Role, register
 from pycaffe_lite.core.blob import doubles
 from pycaffe_lite.core.storage import Buffer
 from pycaffe_lite.layer_types.geometry import per_axis
+from pycaffe_lite.schema import messages as pb
 
 
 class Sliding(Layer):
@@ -67,6 +68,13 @@ class ConvolutionBase(Sliding):
 
     num_bottoms = num_tops = ONE_OR_MORE
     roles = Role.LINEAR
+
+    @property
+    def summing(self) -> Summing:
+        """Gradients in TEST are there to be looked at, as when a receptive field is measured."""
+        if self.phase == pb.TEST:
+            return Summing.DIRECT
+        return Summing.SPARSE if self.gets_sparse_gradient else Summing.ANY
 
     def weight_shape(self) -> Shape:
         raise NotImplementedError
@@ -147,10 +155,10 @@ class Convolution(ConvolutionBase):
         self.ops.convolve(x, w, b, y, self.window, self.groups)
 
     def add_weight_grad(self, x: Array, dy: Array, dw: Array) -> None:
-        self.ops.convolve_weight_grad(x, dy, dw, self.window, self.groups)
+        self.ops.convolve_weight_grad(x, dy, dw, self.window, self.groups, self.summing)
 
     def input_grad(self, dy: Array, w: Array, dx: Array) -> None:
-        self.ops.convolve_input_grad(dy, w, dx, self.window, self.groups)
+        self.ops.convolve_input_grad(dy, w, dx, self.window, self.groups, self.summing)
 
 
 @register("Deconvolution")
@@ -179,7 +187,7 @@ class Deconvolution(ConvolutionBase):
         return out_size
 
     def apply(self, x: Array, w: Array, b: Array | None, y: Array) -> None:
-        self.ops.convolve_input_grad(x, w, y, self.window, self.groups)
+        self.ops.convolve_input_grad(x, w, y, self.window, self.groups, Summing.DIRECT)
         if b is not None:
             self.ops.channel_affine(y, y, shift=b)
 

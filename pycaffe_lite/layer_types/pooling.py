@@ -82,6 +82,8 @@ class Pooling(PoolingBase):
         if self.method == "STOCHASTIC" and any(pad):
             raise NetError("STOCHASTIC pooling takes no pad")
         self.argmax = Blob(dtype=np.int32)
+        if self.method == "MAX" and min(stride) > 1:
+            self.roles = self.roles | Role.PICKS_FEW
         if len(top) > 1:
             self.roles = self.roles & ~Role.PER_CHANNEL | Role.SHOWS_ROUNDING
 

@@ -16,13 +16,13 @@ import pytest
 
 from pycaffe_lite import backends
 from pycaffe_lite.backends.arrays import channels_last_view
-from pycaffe_lite.backends.cpu import remembering
+from pycaffe_lite.backends.cpu import remembering, sparse_gradients
 from pycaffe_lite.backends.cpu.winograd import backward as winograd
 from pycaffe_lite.backends.reference.lrn import Neighborhood
 from pycaffe_lite.backends.reference.normalization import ScaledOutput
 from pycaffe_lite.backends.threads import set_num_threads
 from pycaffe_lite.backends.update_step import UpdateStep
-from pycaffe_lite.backends.window import Window
+from pycaffe_lite.backends.window import Summing, Window
 from pycaffe_lite.checking.kernel_calls import Call, random_calls
 from pycaffe_lite.checking.kernels import TOLERANCE, error_of
 from pycaffe_lite.solver.rules import RULES
@@ -118,6 +118,23 @@ def test_gradients_by_winograds_method(seed, monkeypatch):
     w = np.ascontiguousarray(tensor(r, groups * filters, channels, side, side))
     compare("convolve_input_grad", y, w, x, window, groups)
     compare("convolve_weight_grad", x, y, w, window, groups)
+
+
+def test_gradients_from_few_nonzeros(seed):
+    r = random.Random(seed)
+    axes, channels, filters = r.choice([1, 2, 2, 3]), r.choice([13, 16, 20, 33]), r.choice(AWKWARD)
+    kernel = tuple(r.randint(*{1: (10, 14), 2: (4, 6), 3: (3, 3)}[axes]) for _ in range(axes))
+    stride, pad, dilation = (r.choices(each, k=axes) for each in ([1, 1, 2], [0, 1, 3], [1, 2]))
+    window = Window(kernel, tuple(stride), tuple(pad), (*dilation[1:], 1))
+    size = [extent + r.randint(0, 12 // axes) for extent in window.extent]
+    steps = zip(size, pad, window.extent, stride, strict=True)
+    x = tensor(r, batch := r.randint(7, 9), channels, *size)
+    y = tensor(r, batch, filters, *((n + 2 * p - e) // s + 1 for n, p, e, s in steps))
+    y[y < r.choice([-9, 0.7, 3])] = 0
+    w = np.ascontiguousarray(tensor(r, filters, channels, *kernel))
+    assert sparse_gradients.pay(w, y, window, 1)
+    compare("convolve_input_grad", y, w, x, window, 1, Summing.SPARSE)
+    compare("convolve_weight_grad", x, y, w, window, 1, Summing.SPARSE)
 
 
 @pytest.mark.parametrize("groups", [1, 20], ids=["winograd", "depthwise"])

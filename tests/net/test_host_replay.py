@@ -70,7 +70,11 @@ RECURRENT = inputs(x=(3, 2, 4), cont=(3, 2), static=(2, 5), h=(1, 2, 6), c=(1, 2
 )
 
 
-@pytest.mark.parametrize("text", [WIDE, RECURRENT], ids=["wide", "recurrent"])
+POOLED = inputs(x=(4, 8, 10, 10)) + conv("x", "a", 9, "kernel_size: 5 pad: 1")
+POOLED += layer("Pooling", "a", "y", "pooling_param { kernel_size: 2 stride: 2 }")
+
+
+@pytest.mark.parametrize("text", [WIDE, RECURRENT, POOLED], ids=["wide", "recurrent", "pooled"])
 def test_kernels_that_random_nets_lack(text, monkeypatch):
     def build():
         caffe.set_random_seed(0)

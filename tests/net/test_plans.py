@@ -256,6 +256,15 @@ def test_a_black_border_has_no_noise_where_a_layer_would_show_it(kind, settings)
     assert_close(net.forward(x=x)["y"][:, :, 13:], expected(text, x)["y"][:, :, 13:], 2e-5)
 
 
+def test_a_receptive_field_and_a_deconvolution_have_sharp_edges():
+    text = "force_backward: true " + inputs(x=(1, 32, 26, 26)) + conv("x", "a", 32)
+    net = build(text + conv("a", "y", 32, 3, "pad: 1 bias_term: false").replace('"Conv', '"Deconv'))
+    net.params["a"][1].data[...] = 0
+    (dot := np.zeros((1, 32, 26, 26), np.float32))[..., 13, 13] = 1
+    for spread in net.forward(x=dot)["y"], net.backward(y=dot)["x"]:
+        assert spread.any(axis=1).sum() == 5 * 5
+
+
 @pytest.mark.parametrize("outlier", [np.nan, np.inf, -3e38, -9999])
 def test_an_outlier_stays_within_its_windows(outlier):
     net = build(text := inputs(x=(1, 32, 26, 26)) + conv("x", "a", 32) + conv("a", "y", 32))

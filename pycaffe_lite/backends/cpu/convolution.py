@@ -1,7 +1,7 @@
 """Convolution and its two gradients, as plans for the contraction kernel."""
 
 from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.backends.cpu import depthwise
+from pycaffe_lite.backends.cpu import depthwise, sparse_gradients
 from pycaffe_lite.backends.cpu.contraction import Contraction, Scattered, planned
 from pycaffe_lite.backends.cpu.copying import channels_last_output, copy, padded_input, padded_sums
 from pycaffe_lite.backends.cpu.loops import (
@@ -18,7 +18,7 @@ from pycaffe_lite.backends.cpu.simd import LANES
 from pycaffe_lite.backends.cpu.winograd import backward as winograd
 from pycaffe_lite.backends.cpu.workspace import flat, scratch
 from pycaffe_lite.backends.reference import Backend
-from pycaffe_lite.backends.window import Window
+from pycaffe_lite.backends.window import Summing, Window
 
 
 class TunedConvolution(Backend):
@@ -35,13 +35,21 @@ class TunedConvolution(Backend):
             _forward_plan(layout(x), layout(w), layout(y), window, groups).run(x, w, y, bias=bias)
 
     def convolve_input_grad(
-        self, dy: Array, w: Array, dx: Array, window: Window, groups: int
+        self,
+        dy: Array,
+        w: Array,
+        dx: Array,
+        window: Window,
+        groups: int,
+        summing: Summing = Summing.ANY,
     ) -> None:
         if not (dy.size and dx.size):
             self.clear(dx)
         elif depthwise.applies(w, groups):
             depthwise.input_grad(dy, w, dx, window)
-        elif winograd.applies(w, dy, dx, window, groups):
+        elif summing is Summing.SPARSE and sparse_gradients.pay(w, dy, window, groups):
+            sparse_gradients.input_grad(dy, w, dx, window)
+        elif summing is not Summing.DIRECT and winograd.applies(w, dy, dx, window, groups):
             winograd.input_grad(dy, w, dx, window, groups)
         elif window.is_pointwise:
             with channels_last_output("output", dx) as dx:
@@ -57,15 +65,25 @@ class TunedConvolution(Backend):
                 plan.run(dy, w, sums, add=True)
 
     def convolve_weight_grad(
-        self, x: Array, dy: Array, dw: Array, window: Window, groups: int
+        self,
+        x: Array,
+        dy: Array,
+        dw: Array,
+        window: Window,
+        groups: int,
+        summing: Summing = Summing.ANY,
     ) -> None:
         if not dy.size:
             return
         if depthwise.applies(dw, groups):
             depthwise.weight_grad(x, dy, dw, window)
             return
+        if summing is Summing.SPARSE and sparse_gradients.pay(dw, dy, window, groups):
+            sparse_gradients.weight_grad(x, dy, dw, window)
+            return
         # Tiles of a larger kernel hold too few of dy's positions to pay for their transforms.
-        if window.kernel == (3, 3) and winograd.applies(dw, dy, dy, window, groups):
+        may_tile = summing is not Summing.DIRECT and window.kernel == (3, 3)
+        if may_tile and winograd.applies(dw, dy, dy, window, groups):
             winograd.weight_grad(x, dy, dw, window, groups)
             return
         x = padded_input(x, window, dy.shape[2:])

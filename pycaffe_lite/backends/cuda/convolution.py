@@ -10,7 +10,7 @@ from pycaffe_lite.backends.cuda.channels import CudaChannels, lanes_for
 from pycaffe_lite.backends.cuda.cublas import Cublas
 from pycaffe_lite.backends.cuda.cudnn import FORWARD, INPUT_GRAD, WEIGHT_GRAD, Cudnn, Product
 from pycaffe_lite.backends.cuda.launching import MAX_AXES, geometry
-from pycaffe_lite.backends.window import Window
+from pycaffe_lite.backends.window import Summing, Window
 
 
 class CudaConvolution(CudaChannels):
@@ -44,7 +44,13 @@ class CudaConvolution(CudaChannels):
                 self._from_rows(rows, ys, bias)
 
     def convolve_input_grad(
-        self, dy: Array, w: Array, dx: Array, window: Window, groups: int
+        self,
+        dy: Array,
+        w: Array,
+        dx: Array,
+        window: Window,
+        groups: int,
+        summing: Summing = Summing.ANY,
     ) -> None:
         if len(window.kernel) > MAX_AXES:
             super().convolve_input_grad(dy, w, dx, window, groups)
@@ -63,7 +69,13 @@ class CudaConvolution(CudaChannels):
                 self._fold(columns, dxs, dys, window)
 
     def convolve_weight_grad(
-        self, x: Array, dy: Array, dw: Array, window: Window, groups: int
+        self,
+        x: Array,
+        dy: Array,
+        dw: Array,
+        window: Window,
+        groups: int,
+        summing: Summing = Summing.ANY,
     ) -> None:
         if len(window.kernel) > MAX_AXES:
             super().convolve_weight_grad(x, dy, dw, window, groups)

@@ -5,7 +5,7 @@ from math import prod
 
 from pycaffe_lite.backends.arrays import Array, Arrays
 from pycaffe_lite.backends.reference.windows import chunks, fold, unfold
-from pycaffe_lite.backends.window import Window
+from pycaffe_lite.backends.window import Summing, Window
 
 Multiplier = Callable[[Array, Array, bool], None]
 """Takes a, out and add."""
@@ -34,7 +34,13 @@ class ProductKernels(Arrays):
             y += bias.reshape(-1, *(1,) * (y.ndim - 2))
 
     def convolve_input_grad(
-        self, dy: Array, w: Array, dx: Array, window: Window, groups: int
+        self,
+        dy: Array,
+        w: Array,
+        dx: Array,
+        window: Window,
+        groups: int,
+        summing: Summing = Summing.ANY,
     ) -> None:
         for images in chunks(dx, window, dy.shape[2:]):
             columns = _filters(w, groups).swapaxes(1, 2) @ _grouped(dy[images], groups)
@@ -42,7 +48,13 @@ class ProductKernels(Arrays):
             dx[images] = fold(self.xp, windows, window, dx.shape[2:])
 
     def convolve_weight_grad(
-        self, x: Array, dy: Array, dw: Array, window: Window, groups: int
+        self,
+        x: Array,
+        dy: Array,
+        dw: Array,
+        window: Window,
+        groups: int,
+        summing: Summing = Summing.ANY,
     ) -> None:
         """Adds to `dw`."""
         for images in chunks(x, window, dy.shape[2:]):

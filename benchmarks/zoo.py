@@ -49,7 +49,9 @@ def with_random_weights(spec):
     net, random = Net.from_spec(spec), np.random.default_rng(0)
     for layer in net.layers:
         for index, blob in enumerate(layer.blobs):
-            if len(blob.shape) > 1:
+            if layer.type == "BN":
+                blob.data[...] = random.uniform(0.5, 1, blob.shape) * (index in (0, 3))
+            elif len(blob.shape) > 1:
                 blob.data[...] = random.standard_normal(blob.shape, np.float32)
                 blob.data[...] *= blob.data[0].size ** -0.5
             elif (layer.type, index) in (("BatchNorm", 1), ("BatchNorm", 2), ("Scale", 0)):

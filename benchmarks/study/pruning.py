@@ -9,8 +9,8 @@ from training import MODELS, SEEDS, inside, train
 import pycaffe_lite as caffe
 
 WEIGHTS, PENALTIES = 430_500, (5e-4, 1e-3)
-KEPT = {1537: 20_000, 4305: 12_000}
-"""Numbers of weights, each with the iterations that a run towards it gets."""
+KEPT = {1537: {}, 4305: {"max_iter": 12_000, "weight_decay": 2e-4}}
+"""Numbers of weights, each with how a run towards it differs from the recipe."""
 RECIPE = MODELS / "lenet_pruned/lenet_pruned_solver.prototxt"
 
 
@@ -36,12 +36,12 @@ def by_magnitude(count):
     with inside(f"magnitude {count}"):
         keeping(dense, count).save("cut.caffemodel")
         frozen = {"target_sparsity": 0, "freeze_zeros": True, "weights": ["cut.caffemodel"]}
-        return load(train(RECIPE, max_iter=5000, **frozen))
+        return load(train(RECIPE, max_iter=5000, weight_decay=2e-4, **frozen))
 
 
 def to_target(count, seed):
     with inside(f"target {count} {seed}"):
-        return load(train(RECIPE, seed, max_iter=KEPT[count], target_sparsity=1 - count / WEIGHTS))
+        return load(train(RECIPE, seed, target_sparsity=1 - count / WEIGHTS, **KEPT[count]))
 
 
 def point(*nets):

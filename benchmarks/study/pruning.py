@@ -66,7 +66,7 @@ def study(figure):
         for count, middle, scores in points:
             each = ", ".join(f"{score:.2%}" for score in scores) * (len(scores) > 1)
             rows.append((name, f"{count:,}", f"{middle:.2%}", each))
-    axes.set(xscale="log", xlabel="weights kept", ylabel="test accuracy, %")
+    axes.set(xscale="log", xlabel="weights kept", ylabel="test accuracy, %", ylim=(96, 99.5))
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.xaxis.set_minor_formatter("")
     axes.set_xticks([1500, 3000, 5000, 10_000])

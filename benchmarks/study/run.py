@@ -1,6 +1,6 @@
 """Reruns the regularisation study: prints its tables and draws its pictures.
 
-It trains for about 250,000 iterations. Finished runs are kept in the working folder.
+It trains for about 400,000 iterations. Finished runs are kept in the working folder.
 """
 
 import argparse
@@ -53,7 +53,7 @@ def compare_regularizers(runs, picture):
 
 def weigh_sparsity(runs, picture):
     dense, seeds = load(runs["L2"]), training.SEEDS
-    shrunk = [training.recipe("lenet_shrunk", seed) for seed in seeds]
+    shrunk = [training.shrunk_recipe(seed) for seed in seeds]
     scratch = [
         training.from_scratch(net, seed) for (net, _), seed in zip(shrunk, seeds, strict=True)
     ]
@@ -61,7 +61,7 @@ def weigh_sparsity(runs, picture):
         "Dense, L2": [dense],
         "Caffe's L1, cut at 1e-4": [cut_at(load(runs["L1"]), 1e-4)],
         "Caffe's L1, cut at 1e-2": [cut_at(load(runs["L1"]), 1e-2)],
-        "Sparse recipe": [load(training.recipe("lenet_sparse", seed)) for seed in seeds],
+        "target_sparsity: 0.99": [pruning.to_target(4305, seed) for seed in seeds],
         "Shrunk recipe": list(map(load, shrunk)),
         "Its widths, from scratch": list(map(load, scratch)),
     }

@@ -86,11 +86,11 @@ def shrink(trained, prefix):
     return report.model.resolve(), report.weights.resolve()
 
 
-def recipe(name, seed):
-    with inside(f"{name} {seed}"):
+def shrunk_recipe(seed):
+    with inside(f"lenet_shrunk {seed}"):
         for stage in STAGES:
-            trained = train(MODELS / name / f"{stage}_solver.prototxt", seed)
-            if (name, stage) == ("lenet_shrunk", "2_settle"):
+            trained = train(MODELS / f"lenet_shrunk/{stage}_solver.prototxt", seed)
+            if stage == "2_settle":
                 shrink(trained, "snapshots/lenet_shrunk")
     return trained
 

@@ -53,7 +53,7 @@ class ScaledBatchNorm(Layer):
     def operations(self) -> Sequence[Operation]:
         self.load_averages()
         own = Affine(doubles(self.scale).ravel(), doubles(self.shift).ravel())
-        return [*self.plain.operations(), own] if self.plain.frozen else ()
+        return [*normalizing, own] if (normalizing := self.plain.operations()) else ()
 
     def unit_shape(self, param: Blob) -> Shape:
         return 1, 1, param.count, 1

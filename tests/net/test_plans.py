@@ -284,6 +284,14 @@ def test_batch_norm_keeps_the_digits_beside_a_distant_mean():
     assert_close(net.forward(x=x)["y"].ravel(), np.array([0, 0, 0.5, -1]), 2e-5)
 
 
+def test_a_forks_batch_norm_still_normalizes_beside_a_distant_mean():
+    net = build(inputs(x=(1, 1, 1, 2)) + layer("BN", "x", "y", "bn_param { frozen: true }", "y"))
+    for blob, value in zip(net.params["y"], (2, 1, 101325, 1), strict=True):
+        blob.data[...] = value
+    x = np.float32([101325.5, 101324]).reshape(1, 1, 1, 2)
+    assert_close(net.forward(x=x)["y"].ravel(), np.array([2, -1]), 2e-5)
+
+
 def test_a_blob_can_serve_as_a_later_layers_weights():
     text = inputs(x=(1, 4), z=(3, 4)) + layer("TanH", "z", "k")
     net = build(

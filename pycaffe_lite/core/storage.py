@@ -64,11 +64,8 @@ class Storage:
     def over(cls, array: Array) -> Self:
         """Uses the memory of a host array, which is channels-last or in Caffe's order."""
         storage = cls()
-        storage._capacity, storage._copies, storage._fresh = (
-            array.size,
-            {False: array.ravel("K")},
-            {False},
-        )
+        storage._capacity = array.size
+        storage._copies, storage._fresh = {False: array.ravel("K")}, {False}
         storage.channels_last = None if array.flags.c_contiguous else array.shape
         return storage
 

@@ -15,13 +15,12 @@ from pycaffe_lite.backends.arrays import Array
 from pycaffe_lite.backends.cpu import tiles
 from pycaffe_lite.backends.cpu.loops import Loops, count, offsets
 from pycaffe_lite.backends.cpu.remembering import remembered
-from pycaffe_lite.backends.cpu.simd import LANES
+from pycaffe_lite.backends.cpu.simd import LANES, whole_vectors
 from pycaffe_lite.backends.cpu.team import parts_for
 from pycaffe_lite.backends.cpu.workspace import ABSENT, flat, scratch
 from pycaffe_lite.backends.threads import get_num_threads
 
 _SMALL_RESULT = 1 << 15
-_LEAST_MULTIPLY_ADDS = 100_000
 
 
 class Scattered(NamedTuple):
@@ -52,7 +51,7 @@ class Contraction:
         if split is None:  # By rows, each thread copies all of b. By columns, it reads all of a.
             wide = sizes["columns"] >= max(sizes["rows"], get_num_threads() * tiles.TILE_COLUMNS)
             split = "columns" if wide else "rows"
-        parts = parts_for(c_size * sizes["depth"], _LEAST_MULTIPLY_ADDS)
+        parts = parts_for(c_size * sizes["depth"], tiles.LEAST_MULTIPLY_ADDS)
         panel_depth = _panel_depth(sizes["depth"], c_size, parts if split == "depth" else 1)
 
         block = {"rows": row_block, "columns": LANES, "depth": panel_depth}[split]
@@ -68,7 +67,7 @@ class Contraction:
         starts = np.stack([offsets(a.stack), offsets(b.stack), offsets(c.stack)], axis=1)
         a_depth, slots = _in_memory_order(offsets(a.columns), panel_depth)
         b_depth, b_columns = offsets(b.rows), offsets(b.columns)
-        pitch = min(tiles.TILE_COLUMNS, -(-sizes["columns"] // LANES) * LANES)
+        pitch = min(tiles.TILE_COLUMNS, whole_vectors(sizes["columns"]))
         tables = (starts, offsets(a.rows), a_depth, b_depth, b_columns, offsets(c.rows))
         panel = (slots * pitch, panel_depth, pitch, _packing(b_depth, b_columns))
         self._plan = (np.array(shares, np.int64), tables, panel)

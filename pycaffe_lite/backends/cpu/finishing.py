@@ -42,9 +42,8 @@ def finished(sums: Any, finish: Finish, channel: int, at: int, count: int) -> An
     if len(residual):
         value += load_like(residual, at, count, sums)
     slope = load_like(terms, 2 * row + channel, _WIDEST, sums)
-    return where_greater(
-        value, 0, value, multiply_add(value, slope, 0)
-    )  # Adding 0 turns −0 into 0.
+    # Adding 0 turns −0 into 0.
+    return where_greater(value, 0, value, multiply_add(value, slope, 0))
 
 
 @inlined

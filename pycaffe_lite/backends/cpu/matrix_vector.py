@@ -8,7 +8,7 @@ import numpy as np
 from pycaffe_lite.backends.arrays import Array, aligned_zeros
 from pycaffe_lite.backends.cpu.copying import clear, copy_slice
 from pycaffe_lite.backends.cpu.finishing import Finish, store_finished
-from pycaffe_lite.backends.cpu.simd import LANES, load, multiply_add, store
+from pycaffe_lite.backends.cpu.simd import LANES, load, multiply_add, store, whole_vectors
 from pycaffe_lite.backends.cpu.team import Part, parallel, parts_for, vector_share
 from pycaffe_lite.backends.cpu.workspace import flat, scratch
 
@@ -16,7 +16,7 @@ from pycaffe_lite.backends.cpu.workspace import flat, scratch
 def pack(w: Array) -> tuple[Array, Array]:
     """A row for each input, and whether it may be skipped: 0 · ∞ must still give NaN."""
     outputs, inputs = w.shape
-    rows = aligned_zeros(inputs * -(-outputs // LANES) * LANES, np.float32).reshape(inputs, -1)
+    rows = aligned_zeros(inputs * whole_vectors(outputs), np.float32).reshape(inputs, -1)
     copy_slice(w.T, rows[:, :outputs])
     return rows, np.isfinite(rows.sum(axis=1))
 

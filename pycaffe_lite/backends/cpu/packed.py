@@ -12,13 +12,18 @@ from pycaffe_lite.backends.cpu.finishing import Finish
 from pycaffe_lite.backends.cpu.jit import keep_loops_rolled
 from pycaffe_lite.backends.cpu.loops import activation, layout, offsets, windows
 from pycaffe_lite.backends.cpu.recording import plain
-from pycaffe_lite.backends.cpu.simd import LANES
+from pycaffe_lite.backends.cpu.simd import whole_vectors
 from pycaffe_lite.backends.cpu.team import Part, parallel, parts_for, share
-from pycaffe_lite.backends.cpu.tiles import PANEL_DEPTH, TILE_COLUMNS, TILE_ROWS, multiply_panel
+from pycaffe_lite.backends.cpu.tiles import (
+    LEAST_MULTIPLY_ADDS,
+    PANEL_DEPTH,
+    TILE_COLUMNS,
+    TILE_ROWS,
+    multiply_panel,
+)
 from pycaffe_lite.backends.cpu.workspace import flat, spanned
 from pycaffe_lite.backends.window import Window
 
-LEAST_MULTIPLY_ADDS = 100_000
 # This many rows of x and y stay in the second-level cache while all panels pass over them.
 _BLOCK_TILES = 24
 
@@ -32,7 +37,7 @@ def pack(w: Array, groups: int) -> Array:
 def panel_shape(w: Array) -> Shape:
     """For (groups, filters, channels, taps): (groups, tiles, taps, channels, a tile's filters)."""
     groups, filters, channels, taps = w.shape
-    pitch = min(TILE_COLUMNS, -(-filters // LANES) * LANES)
+    pitch = min(TILE_COLUMNS, whole_vectors(filters))
     return groups, -(-filters // pitch), taps, channels, pitch
 
 

@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils, codegen, config
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from pycaffe_lite.backends.cpu.jit import call_llvm, intrinsic
+from pycaffe_lite.backends.cpu.jit import call_llvm, intrinsic, plain_or_inlined
 
 _FEATURES = (
     codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
@@ -26,6 +26,11 @@ _INT = ir.IntType(32)
 REGISTER = ir.VectorType(ir.FloatType(), LANES)
 _INT_REGISTER = ir.VectorType(_INT, LANES)
 ALIGNMENT = 4
+
+
+@plain_or_inlined
+def whole_vectors(count: int) -> int:
+    return -(-count // LANES) * LANES
 
 
 class Vector(types.Type):  # type: ignore[misc]

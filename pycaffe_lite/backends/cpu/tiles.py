@@ -30,6 +30,8 @@ PANEL_DEPTH = 256
 PANEL_SIZE = PANEL_DEPTH * TILE_COLUMNS + 16  # The excess spreads panels over the cache's sets.
 # Where b's rows are contiguous, several panels are copied at once, so that the reads are long.
 PANELS_AT_ONCE = 128 // TILE_COLUMNS
+LEAST_MULTIPLY_ADDS = 100_000
+"""For each thread."""
 # What is adjacent in b, and so can be copied a register at a time.
 ROWS, COLUMNS, ITEMS = range(3)
 

@@ -9,8 +9,9 @@ from pycaffe_lite.backends.cpu.copying import channels_last_output, clear
 from pycaffe_lite.backends.cpu.finishing import finish_with
 from pycaffe_lite.backends.cpu.jit import keep_loops_rolled
 from pycaffe_lite.backends.cpu.loops import offsets
+from pycaffe_lite.backends.cpu.simd import whole_vectors
 from pycaffe_lite.backends.cpu.team import Part, parallel, parts_for, share
-from pycaffe_lite.backends.cpu.tiles import multiply_panel
+from pycaffe_lite.backends.cpu.tiles import LEAST_MULTIPLY_ADDS, multiply_panel
 from pycaffe_lite.backends.cpu.winograd import forward, transforms, weights
 from pycaffe_lite.backends.cpu.winograd.tiling import (
     outputs_across,
@@ -18,7 +19,6 @@ from pycaffe_lite.backends.cpu.winograd.tiling import (
     plane_size,
     tile_counts,
     tiled,
-    whole_vectors,
 )
 from pycaffe_lite.backends.cpu.winograd.transforms import POINTS, SIDE, STAGE_SIZE
 from pycaffe_lite.backends.cpu.workspace import scratch
@@ -55,7 +55,7 @@ def weight_grad(x: Array, dy: Array, dw: Array, window: Window, groups: int) -> 
     by_group = dw.reshape(groups, len(dw) // groups, dw.shape[1], -1)
     _, columns, _, channels, pitch = shape = packed.panel_shape(by_group)
     tiles = len(inputs.corners)
-    parts = parts_for(tiles * prod(shape), packed.LEAST_MULTIPLY_ADDS)
+    parts = parts_for(tiles * prod(shape), LEAST_MULTIPLY_ADDS)
     by_columns = tiles < parts * _BLOCK and columns >= parts
     sums = scratch("weights", (1 if by_columns else parts) * prod(shape))
     row = plane_size(whole_vectors(channels))

@@ -4,20 +4,18 @@ from math import prod
 from typing import Any
 
 from pycaffe_lite.backends.arrays import Array
-from pycaffe_lite.backends.cpu import packed
 from pycaffe_lite.backends.cpu.finishing import Finish, store_finished
 from pycaffe_lite.backends.cpu.jit import helper, keep_loops_rolled
 from pycaffe_lite.backends.cpu.loops import offsets, pitch_of
-from pycaffe_lite.backends.cpu.simd import LANES
+from pycaffe_lite.backends.cpu.simd import LANES, whole_vectors
 from pycaffe_lite.backends.cpu.team import Part, parallel, parts_for, share
-from pycaffe_lite.backends.cpu.tiles import TILE_ROWS, multiply_panel
+from pycaffe_lite.backends.cpu.tiles import LEAST_MULTIPLY_ADDS, TILE_ROWS, multiply_panel
 from pycaffe_lite.backends.cpu.winograd import transforms, weights
 from pycaffe_lite.backends.cpu.winograd.tiling import (
     outputs_across,
     plane_size,
     tile_counts,
     tiled,
-    whole_vectors,
 )
 from pycaffe_lite.backends.cpu.winograd.transforms import POINTS, SIDE, STAGE_SIZE
 from pycaffe_lite.backends.cpu.workspace import scratch, spanned
@@ -35,7 +33,7 @@ def convolve(
     outputs, counts = outputs_across(window), tile_counts(window, y.shape[2:])
     source = tiled(x, SIDE, outputs, window.pad, counts)
     tiles = len(y) * prod(counts)
-    parts = parts_for(tiles * panels.size, packed.LEAST_MULTIPLY_ADDS)
+    parts = parts_for(tiles * panels.size, LEAST_MULTIPLY_ADDS)
     # Small weights are transformed once. Others are so for each block, which is then larger.
     rows_kept = groups * columns * SIDE
     if tiles <= parts * _BLOCK or rows_kept * SIDE * channels * pitch > _WEIGHTS_KEPT:

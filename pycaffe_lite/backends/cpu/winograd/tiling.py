@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from pycaffe_lite.backends.arrays import Array, Shape
 from pycaffe_lite.backends.cpu.copying import channels_last_input, padded_input
-from pycaffe_lite.backends.cpu.jit import plain_or_inlined
 from pycaffe_lite.backends.cpu.loops import layout, offsets, windows
-from pycaffe_lite.backends.cpu.simd import LANES
+from pycaffe_lite.backends.cpu.simd import whole_vectors
 from pycaffe_lite.backends.cpu.winograd.transforms import POINTS, SIDE
 from pycaffe_lite.backends.cpu.workspace import flat
 from pycaffe_lite.backends.window import Window
@@ -49,11 +48,6 @@ def tiled(x: Array, side: int, step: int, pad: Shape, counts: Shape, role: str =
     x = channels_last_input(role, padded_input(x, window, counts, role))
     walk = windows(layout(x), 1, window, ((*x.shape[:2], *counts), ()))
     return Tiles(flat(x), offsets(walk.positions), (x.strides[2] // 4, x.strides[3] // 4))
-
-
-@plain_or_inlined
-def whole_vectors(count: int) -> int:
-    return -(-count // LANES) * LANES
 
 
 def plane_size(count: int) -> int:

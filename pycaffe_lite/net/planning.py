@@ -6,6 +6,7 @@ its inputs and weights, and computes such a blob when someone first touches it.
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import groupby
 from weakref import WeakKeyDictionary
 
@@ -34,9 +35,12 @@ class _Shared:
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self.summing_directly = _whose_rounding_shows(graph)
         self.workspace: dict[str, Array] = {}
         self._prepared: dict[Layer, Prepared] = {}
+
+    @cached_property
+    def summing_directly(self) -> set[Op]:
+        return _whose_rounding_shows(self.graph)
 
     def prepared(self, node: Node) -> Prepared:
         layer = node.layer

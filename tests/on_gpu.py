@@ -21,6 +21,7 @@ TESTS = (
     "backends/test_replay.py",
     "solver/test_proximal.py",
     "solver/test_groups_and_freezing.py",
+    "solver/test_targets.py",
     "net/test_net.py",
     "net/test_partial_passes.py",
     *(f"layers/test_{name}.py" for name in ("in_place", "losses", "meaning", "recurrent")),
@@ -34,6 +35,7 @@ def python(*arguments, folder=ROOT, **options):
     print("\n$ python", *arguments, flush=True)
     path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     command, environment = [sys.executable, *arguments], {**os.environ, "PYTHONPATH": path}
+    environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # We need none, and one may stop the run.
     done = subprocess.run(command, cwd=folder, env=environment, text=True, **options)
     if done.returncode:
         sys.exit(done.stderr or done.returncode)

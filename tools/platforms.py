@@ -138,6 +138,8 @@ class Emulated(Platform):
         self.module_path.insert(1, wheels)
         self.target = ["--target", wheels, "--python-platform", self.wheel_platform]
         self.target += ["--python-version", self.version]
+        # These name programs for this system, which an emulated one may be unable to start.
+        self.variables |= {"CAFFE_PREFIX": "", "OPENCV4_PYTHON": ""}
 
 
 class Windows(Emulated):
@@ -151,7 +153,7 @@ class Windows(Emulated):
     def __init__(self):
         super().__init__()
         self.python = ["wine", self.prefix / "python.exe"]
-        self.variables = {
+        self.variables |= {
             "NUMBA_CACHE_DIR": self.spell([self.folder / "kernels"]),
             "WINEPREFIX": self.folder / "wine",
             "WINEDEBUG": "-all",

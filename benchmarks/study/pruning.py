@@ -9,7 +9,8 @@ from training import MODELS, SEEDS, inside, train
 import pycaffe_lite as caffe
 
 WEIGHTS, PENALTIES = 430_500, (5e-4, 1e-3)
-KEPT = {1537: {}, 4305: {"max_iter": 12_000, "weight_decay": 2e-4}}
+SHORT_RUN = {"weight_decay": 2e-4, "weight_noise": 0}
+KEPT = {1537: {}, 4305: {"max_iter": 12_000, **SHORT_RUN}}
 """Numbers of weights, each with how a run towards it differs from the recipe."""
 RECIPE = MODELS / "lenet_pruned/lenet_pruned_solver.prototxt"
 
@@ -36,7 +37,7 @@ def by_magnitude(count):
     with inside(f"magnitude {count}"):
         keeping(dense, count).save("cut.caffemodel")
         frozen = {"target_sparsity": 0, "freeze_zeros": True, "weights": ["cut.caffemodel"]}
-        return load(train(RECIPE, max_iter=5000, weight_decay=2e-4, **frozen))
+        return load(train(RECIPE, max_iter=5000, **SHORT_RUN, **frozen))
 
 
 def to_target(count, seed):

@@ -38,6 +38,8 @@ def settings_faults(p: pb.SolverParameter) -> Iterator[str]:
             yield f"{p.type} needs a {field} of at least 0 and below 1"
     if is_proximal(p) and min(p.base_lr, *(getattr(p, name) for name in _DECAYS)) < 0:
         yield "the proximal mode takes no negative decay or base_lr"
+    if not 0 <= p.weight_noise < 1:
+        yield f"weight_noise is a share, at least 0 and below 1, not {p.weight_noise:g}"
     yield from schedule_faults(p)
     yield from metric_faults(p)
     yield from _target_faults(p)

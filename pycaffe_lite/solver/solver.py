@@ -22,6 +22,7 @@ from pycaffe_lite.solver.checkpoint import Checkpoint
 from pycaffe_lite.solver.earlier import EarlierRuns
 from pycaffe_lite.solver.exchange import Exchange
 from pycaffe_lite.solver.nets import build_nets
+from pycaffe_lite.solver.noise import noisy_weights
 from pycaffe_lite.solver.rescue import Rescue, bad_loss
 from pycaffe_lite.solver.settings import check_edits, check_settings, weights_files
 from pycaffe_lite.solver.snapshots import Snapshots, check_writable, snapshot_prefix
@@ -239,11 +240,12 @@ class Solver:
         self._take_edits()
         self.net.debug_info = p.debug_info and self._due(p.display)
         loss, passes = 0.0, p.iter_size
-        for _ in range(passes):
-            loss += self.net.run_forward() / passes
-            self.net.run_backward()
-            if not isfinite(loss):
-                raise bad_loss(loss, self.iter, self.net)
+        with noisy_weights(self.net.parameters, p.weight_noise):
+            for _ in range(passes):
+                loss += self.net.run_forward() / passes
+                self.net.run_backward()
+                if not isfinite(loss):
+                    raise bad_loss(loss, self.iter, self.net)
         if not self._batch_checked:
             self._batch_checked = True
             if have_same_batch(self.net, self._ranks):

@@ -1,4 +1,4 @@
-"""What the proximal mode, pruning, a database, a long run, a larger batch and start-up cost LeNet.
+"""What the proximal mode, pruning, noise, a database, a long run, a large batch and start-up cost.
 
 Usage: python benchmarks/overheads.py
 It needs Linux, and nothing else running.
@@ -43,6 +43,9 @@ def compare_iterations():
     l1 = {"regularization_type": "L1"}
     proximal = caffe.get_solver(lenet("proximal", regularization_mode="PROXIMAL", **l1))
     yield "Proximal L1 / Caffe's L1", time_ratio(proximal, caffe.get_solver(lenet("l1", **l1)))
+
+    noisy = caffe.get_solver(lenet("noisy", weight_noise=0.2))
+    yield "Under weight_noise / plain", time_ratio(noisy, caffe.get_solver(lenet("plain")))
 
     in_memory = caffe.get_solver(lenet("in_memory", batch=64))
     in_memory.net.blobs["data"].data[...] = np.random.default_rng(0).random((64, 1, 28, 28))

@@ -1,6 +1,6 @@
 """Reruns the regularisation study: prints its tables and draws its pictures.
 
-It trains for about 400,000 iterations. Finished runs are kept in the working folder.
+It trains for about 420,000 iterations. Finished runs are kept in the working folder.
 """
 
 import argparse

@@ -8,13 +8,13 @@ import numpy as np
 from pycaffe_lite import backends
 from pycaffe_lite.core.random import STREAM
 from pycaffe_lite.net.parameters import Parameter
-from pycaffe_lite.solver.checkpoint import is_statistic
 
 
 @contextmanager
 def noisy_weights(parameters: Sequence[Parameter], size: float) -> Iterator[None]:
     """Meanwhile, each weight that learns is 1 + size or 1 − size times itself, at random."""
-    buffers = [p.blob.values for p in parameters if size and _takes_noise(p)]
+    learning = (p for p in parameters if size and p.spec.lr_mult)
+    buffers = [p.blob.values for p in learning if p.owner.is_weight(p.blob)]
     originals = [buffer.read(-1).copy() for buffer in buffers]
     try:
         for buffer in buffers:
@@ -27,7 +27,3 @@ def noisy_weights(parameters: Sequence[Parameter], size: float) -> Iterator[None
     finally:
         for buffer, original in zip(buffers, originals, strict=True):
             buffer.write(-1)[...] = original
-
-
-def _takes_noise(p: Parameter) -> bool:
-    return bool(p.spec.lr_mult and p.owner.is_weight(p.blob) and not is_statistic(p))

@@ -247,3 +247,14 @@ def test_two_ranks_prune_as_one_process_does_with_iter_size_2(target):
     for ours, expected in zip(found, weights_of(alone.net), strict=True):
         assert_close(ours, expected, 1e-5)
         np.testing.assert_equal(ours == 0, expected == 0)
+
+
+def train_with_noise():
+    (solver := smooth_solver(weight_noise=0.2)).step(5)
+    return weights_of(solver.net)
+
+
+def test_each_ranks_own_weight_noise_leaves_the_ranks_alike():
+    write_digits()
+    write("smooth", SMOOTH)
+    np.testing.assert_equal(*on_ranks(2, train_with_noise))

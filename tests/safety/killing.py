@@ -44,7 +44,9 @@ def check_kills(file_format, kills):
     Path("unbroken").mkdir()
     delays, state, cut_writes = random.Random(0), None, 0
     for _ in range(kills):
+        left_over = set(Path("run").glob(".*"))
         train_until_killed(state, delays.uniform(0, 0.1))
+        assert not any(map(Path.exists, left_over)), "the drafts of earlier kills pile up"
         cut_writes += any(Path("run").glob(".*.partial"))
         files = sorted(Path("run").glob("a_iter_*"), key=iteration)
         with chdir("unbroken"):
@@ -55,7 +57,6 @@ def check_kills(file_format, kills):
             if iteration(file) < iteration(state):
                 file.unlink()
                 ("unbroken" / file).unlink()
-    assert len(list(Path("run").glob(".*"))) <= 4, "the drafts of earlier kills pile up"
     return cut_writes
 
 

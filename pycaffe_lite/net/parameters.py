@@ -19,6 +19,10 @@ class Parameter:
     def unit_shape(self) -> Shape:
         return self.owner.unit_shape(self.blob)
 
+    @property
+    def is_learning_weight(self) -> bool:
+        return bool(self.spec.lr_mult and self.owner.is_weight(self.blob))
+
 
 def collect_parameters(layers: Sequence[Layer]) -> list[Parameter]:
     """Each shared blob once, in the order in which a .solverstate stores their history."""

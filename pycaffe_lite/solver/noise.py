@@ -13,8 +13,7 @@ from pycaffe_lite.net.parameters import Parameter
 @contextmanager
 def noisy_weights(parameters: Sequence[Parameter], size: float) -> Iterator[None]:
     """Meanwhile, each weight that learns is 1 + size or 1 − size times itself, at random."""
-    learning = (p for p in parameters if size and p.spec.lr_mult)
-    buffers = [p.blob.values for p in learning if p.owner.is_weight(p.blob)]
+    buffers = [p.blob.values for p in parameters if p.is_learning_weight] if size else []
     originals = [buffer.read(-1).copy() for buffer in buffers]
     try:
         for buffer in buffers:

@@ -25,8 +25,7 @@ _RESERVED = 0.05
 
 
 def is_prunable(parameter: Parameter) -> bool:
-    spec = parameter.spec
-    return bool(parameter.owner.is_weight(parameter.blob) and spec.lr_mult and spec.prune)
+    return bool(parameter.is_learning_weight and parameter.spec.prune)
 
 
 class SparsityTarget:
